@@ -1,0 +1,3 @@
+from mlseg.cli import main
+
+main()

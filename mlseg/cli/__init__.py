@@ -1,0 +1,37 @@
+"""The `mlseg` command. A stage is imported only when it is called."""
+
+import logging
+import os
+
+import click
+
+from mlseg import stages
+
+
+class _Stages(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(stages.SUMMARIES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in stages.SUMMARIES:
+            return None
+        # Stages share out the cores themselves, and idle BLAS threads cost CPU time from the moment numpy loads.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        from mlseg.cli.command import build_command
+
+        return build_command(cmd_name, getattr(stages, cmd_name))
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Stages"):
+            formatter.write_dl(list(stages.SUMMARIES.items()))
+
+
+@click.group(cls=_Stages, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="mlseg")
+def main() -> None:
+    """Speech recognition and formant tracking with multiple-level segmental HMMs.
+
+    `mlseg STAGE --help` describes a stage, with an example.
+    """
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("mlseg").setLevel(logging.INFO)

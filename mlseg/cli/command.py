@@ -1,0 +1,73 @@
+"""A click command from a stage's signature, settings and docstring."""
+
+import inspect
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import click
+import msgspec
+
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.stage import Stage, takes_path
+
+
+def _click_type(kind: Any) -> Any:
+    if get_origin(kind) is Literal:
+        return click.Choice(get_args(kind))
+    return next((plain for plain in (int, float) if kind in (plain, plain | None)), str)
+
+
+def _option(name: str, kind: Any, description: str, default: Any) -> click.Option:
+    flag = "--" + name.replace("_", "-")
+    if default not in (None, "", ()):
+        shown = ",".join(map(str, default)) if isinstance(default, tuple) else str(default).lower()
+        description += f"  [default: {shown}]"
+    if kind is bool:
+        return click.Option([f"{flag}/--no-{flag[2:]}"], default=None, help=description)
+    if get_origin(kind) is tuple:
+        return click.Option([flag], metavar="A,B,...", help=description, callback=_split_list)
+    return click.Option([flag], type=click.Path() if kind == Path | None else _click_type(kind), help=description)
+
+
+def _split_list(_context: click.Context, _parameter: click.Parameter, value: str | None) -> list[str] | None:
+    return None if value is None else [item for item in value.split(",") if item]
+
+
+def _parameter(parameter: inspect.Parameter) -> click.Parameter:
+    if parameter.kind is parameter.KEYWORD_ONLY:
+        kind, description = get_args(parameter.annotation)
+        return _option(parameter.name, kind, description, parameter.default)
+    return click.Argument(
+        [parameter.name],
+        type=click.Path() if takes_path(parameter) else _click_type(parameter.annotation),
+        nargs=-1 if parameter.kind is parameter.VAR_POSITIONAL else 1,
+        required=parameter.default is parameter.empty,
+    )
+
+
+def build_command(name: str, stage: Stage[Any]) -> click.Command:
+    parameters = [_parameter(parameter) for parameter in stage.parameters.values()]
+    for field in msgspec.structs.fields(stage.settings):
+        kind, meta = get_args(field.type)
+        parameters.append(_option(field.name, kind, meta.description, field.default))
+    parameters.append(_option("config", Path | None, "YAML file of settings; flags override it.", None))
+    parameters.append(_option("jobs", int, "Threads to use.  [default: the cores available]", None))
+    if stage.parallel:
+        parameters.append(_option("scheduler", str, "Address of a Dask scheduler to send the work to.", None))
+
+    def run(**values: Any) -> None:
+        arguments: list[Any] = []
+        for parameter in parameters:
+            if isinstance(parameter, click.Argument):
+                value = values.pop(str(parameter.name))
+                arguments += value if parameter.nargs < 0 else [value]
+        try:
+            result = stage(*arguments, **{key: value for key, value in values.items() if value is not None})
+        except MlsegError as error:
+            raise click.ClickException(str(error)) from None
+        if result is not None:
+            click.echo(str(result))
+
+    # \b keeps click from re-wrapping the example.
+    text = inspect.cleandoc(stage.function.__doc__ or "").replace("\nExample", "\n\b\nExample")
+    return click.Command(name, params=parameters, callback=run, help=text)

@@ -1,0 +1,1 @@
+"""Audio, cepstra and normalisation."""

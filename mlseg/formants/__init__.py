@@ -1,0 +1,1 @@
+"""Formant candidates, inverse mappings, the tracker and the synthesiser."""

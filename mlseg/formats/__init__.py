@@ -1,0 +1,1 @@
+"""Archives, data directories and other files on disk."""

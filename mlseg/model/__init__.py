@@ -1,0 +1,1 @@
+"""Bases, mappings, durations and the compiled scorer."""

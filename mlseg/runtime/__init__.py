@@ -1,0 +1,1 @@
+"""What every stage shares: errors, settings, output folders, workers and kernels."""

@@ -1,0 +1,53 @@
+"""How hot loops are compiled: cached on disk, and free of the GIL so that threads run side by side."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Sums may be reordered and fused. Infinities keep their meaning, since log-probabilities use them.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls. Each new combination of argument types costs a compilation."""
+    return cast(F, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def helper(function: F) -> F:
+    """Compile a function that only kernels call."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+@helper
+def grown(array: Array, size: int) -> Array:
+    """`array` itself if it has `size` rows, or else a copy with room to spare."""
+    if size <= len(array):
+        return array
+    larger = np.empty((max(size, 2 * len(array)), *array.shape[1:]), array.dtype)
+    source, target = array.reshape(-1), larger.reshape(-1)
+    for i in range(len(source)):
+        target[i] = source[i]
+    return larger
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.announced:
+            self.announced = True
+            logging.getLogger("mlseg").info("compiling kernels for this machine; later runs reuse them")
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

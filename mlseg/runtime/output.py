@@ -1,0 +1,105 @@
+"""Output that appears whole or not at all, and never replaces a user's file."""
+
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import TracebackType
+
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.settings import Settings, dump_settings
+
+_LEDGERS = ".mlseg"
+_NOT_EDITED_BY_HAND = (".ark", ".npz")
+
+
+def _checksum(path: Path) -> int:
+    return 0 if path.suffix in _NOT_EDITED_BY_HAND else zlib.crc32(path.read_bytes())
+
+
+class Output:
+    """A stage's output folder, as a context manager.
+
+    Files are written to a hidden folder and moved into place when the block ends without an error. A ledger,
+    `.mlseg/STAGE.json`, lists what the stage wrote. A rerun replaces those files alone, and only while they are as
+    the stage left them. The settings in force are saved as `STAGE.yaml`.
+    """
+
+    def __init__(self, folder: Path, stage: str, settings: Settings) -> None:
+        self.folder = folder.absolute()
+        self._stage = stage
+        self._settings = settings
+        self._ledger = self.folder / _LEDGERS / f"{stage}.json"
+        self._partial = self.folder / _LEDGERS / f"{stage}.partial"
+        self._names: dict[str, None] = {}
+        self._own: dict[str, list[int]] = {}
+
+    def __enter__(self) -> "Output":
+        shutil.rmtree(self._partial, ignore_errors=True)
+        self._partial.mkdir(parents=True)
+        try:
+            self._own = json.loads(self._ledger.read_text("utf-8"))
+        except (FileNotFoundError, ValueError):
+            self._own = {}
+        self.write_text(f"{self._stage}.yaml", dump_settings(self._settings))
+        return self
+
+    def path(self, name: str) -> Path:
+        """Where to write the file that will become `folder / name`. Ask early: a clash is found here."""
+        target = self.folder / name
+        if target.exists() and not self._is_own(name):
+            cause = (
+                "has been edited since mlseg wrote it" if name in self._own else f"is not from `mlseg {self._stage}`"
+            )
+            raise MlsegError(f"{target}: this file {cause}; move it away, or choose another output folder")
+        self._names[name] = None
+        (self._partial / name).parent.mkdir(parents=True, exist_ok=True)
+        return self._partial / name
+
+    def write_text(self, name: str, text: str) -> None:
+        self.path(name).write_text(text, "utf-8", newline="\n")
+
+    def _is_own(self, name: str) -> bool:
+        target = self.folder / name
+        return name in self._own and target.is_file() and _checksum(target) in self._own[name]
+
+    def _write_ledger(self, entries: dict[str, list[int]]) -> None:
+        with whole_file(self._ledger) as path:
+            path.write_text(json.dumps(entries), "utf-8")
+
+    def _commit(self) -> None:
+        written = {name: [_checksum(self._partial / name)] for name in self._names if (self._partial / name).exists()}
+        # Old files go before new ones come, so that a kill leaves files missing but never two runs mixed.
+        for name in self._own:
+            if self._is_own(name):
+                (self.folder / name).unlink()
+        self._write_ledger(written)
+        for name in written:
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            os.replace(self._partial / name, self.folder / name)
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        try:
+            if error is None:
+                self._commit()
+        finally:
+            shutil.rmtree(self._partial, ignore_errors=True)
+
+
+@contextmanager
+def whole_file(target: Path) -> Iterator[Path]:
+    """A path to write to, which replaces `target` when the block ends. For one file that the user named."""
+    if target.exists() and not target.is_file():
+        yield target  # a device or a pipe, such as /dev/stdout
+        return
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".partial-{os.getpid()}-{target.name}")
+    try:
+        yield partial
+        os.replace(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)

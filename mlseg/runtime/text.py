@@ -1,0 +1,30 @@
+"""Text files as users save them."""
+
+from pathlib import Path
+
+import webencodings
+
+from mlseg.runtime.errors import MlsegError
+
+
+def decode_text(data: bytes, path: Path) -> str:
+    """Decode UTF-8, or whatever a byte-order mark announces, with every line ending turned into a newline."""
+    try:
+        text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise MlsegError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
+    if (position := text.find("\0")) >= 0:
+        line = text.count("\n", 0, position) + 1
+        raise MlsegError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path) -> str:
+    return decode_text(path.read_bytes(), path)
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, each with its line number."""
+    lines = enumerate(read_text(path).split("\n"), 1)
+    return [(number, stripped) for number, line in lines if (stripped := line.strip())]

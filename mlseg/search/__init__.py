@@ -1,0 +1,1 @@
+"""Graphs, the segmental search and lattices."""

@@ -1,0 +1,33 @@
+"""The public API: one function a stage, named as on the command line, and imported on first use.
+
+Each takes the command's arguments in order, its options and settings as keywords, and `config=` and `jobs=`.
+Bad input raises `mlseg.MlsegError`.
+"""
+
+from importlib import import_module
+from typing import Any
+
+SUMMARIES = {
+    "prepare": "Turn a corpus into a data directory.",
+    "validate": "List every problem in a data directory.",
+    "mfcc": "Compute cepstra.",
+    "formants": "Track formants.",
+    "lang": "Make phone and word tables from a lexicon.",
+    "lm": "Estimate an n-gram language model.",
+    "init": "Make a first model: a flat start, or a tree from alignments.",
+    "train": "Train a model by segmental EM.",
+    "align": "Align transcripts with audio.",
+    "graph": "Build a decoding graph.",
+    "decode": "Recognise speech, writing lattices and best words.",
+    "lattice": "Best path, N-best, oracle, CTM, rescoring and export.",
+    "score": "Word and character error rates.",
+    "info": "Describe a model.",
+}
+
+__all__ = list(SUMMARIES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in SUMMARIES:
+        raise AttributeError(f"mlseg has no stage called {name!r}")
+    return getattr(import_module(f"{__name__}._{name}"), name)

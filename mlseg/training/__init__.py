@@ -1,0 +1,1 @@
+"""Statistics, updates, trees and adaptation."""
