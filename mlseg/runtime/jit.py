@@ -13,17 +13,22 @@ Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered and fused. Infinities keep their meaning, since log-probabilities use them.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. Each new combination of argument types costs a compilation."""
-    return cast(F, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
 
 
 def helper(function: F) -> F:
     """Compile a function that only kernels call."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function))
 
 
 @helper

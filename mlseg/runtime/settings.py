@@ -28,7 +28,7 @@ def bundled(name: str) -> Path:
 
 
 class _Loader(yaml.BaseLoader):
-    """Leaves scalars as text, so that each field's type decides what `no` or `1e-3` means, and refuses a repeated key."""
+    """Leaves scalars as text, so that a field's type decides what `no` or `1e-3` means. Refuses a repeated key."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = [key.value for key, _ in node.value]
@@ -37,7 +37,7 @@ class _Loader(yaml.BaseLoader):
                 raise yaml.MarkedYAMLError(problem=f"`{key.value}` is set twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
 
-    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> Any:
+    def construct_scalar(self, node: Any) -> Any:
         return None if node.value in ("", "~", "null") else super().construct_scalar(node)
 
 
