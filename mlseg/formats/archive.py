@@ -1,0 +1,199 @@
+"""Kaldi's binary archives (ark) and their indexes (scp)."""
+
+import os
+import re
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from types import TracebackType
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlseg.formats.keyed import locate, read_keyed
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.output import Output
+
+_BINARY = b"\0B"
+_MAX_KEY_BYTES = 4096
+_SIZED_INT = np.dtype([("size", "u1"), ("value", "<i4")])
+_PLAIN = {b"FM ": ("<f4", 2), b"DM ": ("<f8", 2), b"FV ": ("<f4", 1), b"DV ": ("<f8", 1)}
+_POSITION = re.compile(r"(.*):([0-9]{1,18})")
+
+
+class Entry(NamedTuple):
+    """Where one array lies."""
+
+    path: str
+    offset: int
+
+
+def _encode(array: NDArray[Any]) -> bytes:
+    sizes = b"".join(struct.pack("<bi", 4, size) for size in array.shape)
+    if array.dtype.kind in "iu" and array.ndim == 1:
+        items = np.empty(len(array), _SIZED_INT)
+        items["size"], items["value"] = 4, array
+        if not np.array_equal(items["value"], array):
+            raise ValueError("an archive's integers have 32 bits")
+        return sizes + items.tobytes()
+    for token, (dtype, dimensions) in _PLAIN.items():
+        if array.dtype == dtype and array.ndim == dimensions:
+            if array.size == 0:  # Kaldi accepts no other empty shape
+                sizes = struct.pack("<bi", 4, 0) * dimensions
+            return token + sizes + array.tobytes()
+    raise ValueError(f"an archive cannot hold {array.dtype} in {array.ndim} dimensions")
+
+
+class ArchiveWriter:
+    """Writes NAME.ark and NAME.scp: float32 or float64 matrices and vectors, and integer vectors."""
+
+    def __init__(self, output: Output, name: str) -> None:
+        self._final = output.folder / f"{name}.ark"
+        self._ark = output.path(f"{name}.ark")
+        self._scp = output.path(f"{name}.scp")
+        self._lines: list[str] = []
+
+    def __enter__(self) -> "ArchiveWriter":
+        self._file = self._ark.open("wb")
+        return self
+
+    def write(self, key: str, array: NDArray[Any]) -> None:
+        if key.split() != [key]:
+            raise MlsegError(f"{self._final}: the id {key!r} is empty or has a space in it")
+        data = _encode(array)
+        self._file.write(key.encode() + b" ")
+        self._lines.append(f"{key} {self._final}:{self._file.tell()}\n")
+        self._file.write(_BINARY)
+        self._file.write(data)
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._file.close()
+        if error is None:
+            self._scp.write_text("".join(self._lines), "utf-8", newline="\n")
+
+
+class _Reader:
+    """Reads arrays from an open archive, checking each size against the bytes that are left before allocating."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._size = os.fstat(file.fileno()).st_size
+
+    def _error(self, cause: str) -> MlsegError:
+        return MlsegError(f"{self._file.name}: {cause} (at byte {self._file.tell()})")
+
+    def _bytes(self, count: int) -> bytes:
+        data = self._file.read(count)
+        if len(data) < count:
+            raise self._error("the archive is cut short")
+        return data
+
+    def _values(self, dtype: Any, *shape: int) -> NDArray[Any]:
+        rows, columns = shape[0], shape[-1] if len(shape) > 1 else 1
+        if min(shape) < 0 or (min(shape) == 0 and max(shape) > 0):
+            raise self._error("the archive is damaged: an array has an impossible size")
+        if rows * columns * np.dtype(dtype).itemsize > self._size - self._file.tell():
+            raise self._error(f"the archive is cut short or damaged: it has no room for {rows} x {columns} values")
+        values = np.empty(shape, dtype)
+        if self._file.readinto(values) != values.nbytes:  # type: ignore[attr-defined]
+            raise self._error("the archive is cut short")
+        return values
+
+    def _integer(self, read: bytes = b"") -> int:
+        size, value = struct.unpack("<bi", read + self._bytes(5 - len(read)))
+        if size != 4:
+            raise self._error("the archive is damaged: expected a size")
+        return int(value)
+
+    def _compressed(self, form: bytes) -> NDArray[np.float32]:
+        least, span, rows, columns = struct.unpack("<ffii", self._bytes(16))
+        if not abs(least) + abs(span) < 1e38:
+            raise self._error("the archive is damaged: a compressed matrix has an impossible range")
+        if form == b"CM2":
+            return least + span / 65535 * self._values("<u2", rows, columns).astype(np.float32)
+        if form == b"CM3":
+            return least + span / 255 * self._values("u1", rows, columns).astype(np.float32)
+        # Each column has four quantiles, and its bytes interpolate between them.
+        quantiles = least + span / 65535 * self._values("<u2", 4 * columns).reshape(columns, 4).astype(np.float32)
+        codes = self._values("u1", columns, rows).T
+        matrix = np.zeros((rows, columns), np.float32) + quantiles[:, 0]
+        for piece, (low, high) in enumerate([(0, 64), (64, 192), (192, 255)]):
+            step = (quantiles[:, piece + 1] - quantiles[:, piece]) / (high - low)
+            matrix += (codes.clip(low, high) - low) * step
+        return matrix
+
+    def array(self) -> NDArray[Any]:
+        if self._bytes(2) != _BINARY:
+            raise self._error("no binary Kaldi array here: the archive is damaged, in text form, or not this index's")
+        token = self._bytes(3)
+        if token in _PLAIN:
+            dtype, dimensions = _PLAIN[token]
+            return self._values(dtype, *[self._integer() for _ in range(dimensions)])
+        if token == b"CM " or (token in (b"CM2", b"CM3") and self._bytes(1) == b" "):
+            return self._compressed(token)
+        if token[0] == 4:
+            items = self._values(_SIZED_INT, self._integer(token))
+            if (items["size"] == 4).all():
+                return items["value"].astype(np.int32)
+        raise self._error("expected a matrix or a vector: the archive is damaged or holds something else")
+
+    def key(self) -> str | None:
+        """The next id, or None at the end."""
+        start = self._file.tell()
+        head = self._file.read(_MAX_KEY_BYTES)
+        if not head:
+            return None
+        key, space, _ = head.partition(b" ")
+        self._file.seek(start + len(key) + len(space))
+        if not space or not key:
+            raise self._error("expected an id: the archive is cut short or damaged")
+        return key.decode(errors="replace")
+
+
+def read_entry(entry: Entry) -> NDArray[Any]:
+    try:
+        with open(entry.path, "rb") as file:
+            file.seek(entry.offset)
+            return _Reader(file).array()
+    except OSError as error:
+        raise MlsegError(f"{entry.path}: {error.strerror}") from None
+
+
+def read_archive(ark: Path) -> Iterator[tuple[str, NDArray[Any]]]:
+    with ark.open("rb") as file:
+        reader = _Reader(file)
+        while (key := reader.key()) is not None:
+            yield key, reader.array()
+
+
+def _holds(ark: Path, key: str, offset: int) -> bool:
+    label = key.encode() + b" "
+    if not ark.is_file() or offset < len(label):
+        return False
+    with ark.open("rb") as file:
+        file.seek(offset - len(label))
+        return file.read(len(label)) == label
+
+
+def read_index(scp: Path) -> dict[str, Entry]:
+    """Each id's place, with absolute paths.
+
+    An index that names only NAME.ark, and has that archive beside it, is read from there whatever folder it names:
+    the pair has been copied or moved.
+    """
+    index: dict[str, Entry] = {}
+    located: dict[str, str] = {}
+    for key, (number, place) in read_keyed(scp).items():
+        if not place or place.endswith(("|", "]")):
+            raise MlsegError(f"{scp}:{number}: expected `ID ARCHIVE:OFFSET`; copy-feats can expand commands and ranges")
+        path, offset = match.groups() if (match := _POSITION.fullmatch(place)) else (place, 0)
+        if path not in located:
+            located[path] = locate(path, scp.parent)
+        index[key] = Entry(located[path], int(offset))
+    beside = scp.absolute().with_suffix(".ark")
+    if [Path(path).name for path in located] == [beside.name]:
+        key, entry = next(iter(index.items()))
+        if _holds(beside, key, entry.offset):
+            return {key: Entry(str(beside), entry.offset) for key, entry in index.items()}
+    return index
