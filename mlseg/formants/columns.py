@@ -13,3 +13,9 @@ COLUMNS = (
 FORMANTS = 4
 FREQUENCY, DEVIATION, AMPLITUDE, BANDWIDTH = (slice(start, start + FORMANTS) for start in (0, 4, 8, 12))
 VOICING, F0, INTENSITY, MEASURED = range(16, 20)
+
+
+def column_names(alternatives: int = 0) -> tuple[str, ...]:
+    """`COLUMNS`, then for each further hypothesis its frequencies and their probabilities."""
+    ranks, formants = range(1, alternatives + 1), range(1, FORMANTS + 1)
+    return (*COLUMNS, *(f"f{k}_alt{rank}{end}" for rank in ranks for end in ("", "_p") for k in formants))

@@ -139,7 +139,9 @@ def apply_rules(phones: Sequence[str], durations: Sequence[int], voice: Voice, s
     if shifts is not None:
         targets *= np.repeat(shifts, durations, axis=0).T
     f1, f2, f3 = (_smooth(track * target["pull"]) / _smooth(target["pull"]) for track in targets)
-    formants = voice.scale * np.stack([f1, f2, np.maximum(f3, f2 + 150), np.maximum(3450, f3 + 500)], axis=1)
+    f2 = np.maximum(f2, f1 + 120)
+    f3 = np.maximum(f3, f2 + 150)
+    formants = voice.scale * np.stack([f1, f2, f3, np.maximum(3450, f3 + 500)], axis=1)
     damping = 1 + 1.5 * target["nasality"] + 1.5 * (target["voicing"] < 0.3)
     return Controls(
         formants=formants,

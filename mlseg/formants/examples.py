@@ -1,0 +1,134 @@
+"""Synthetic examples for the inverse maps to learn from: random voices, sounds, rooms, channels and noise."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlseg.formants.rules import RULES, SILENCE, apply_rules
+from mlseg.formants.spectra import FEATURES, RATE, band_powers, describe
+from mlseg.formants.waveform import FRAME_RATE, Controls, Voice, synthesise
+from mlseg.runtime.jit import Array
+
+_FRAMES = 40
+_KEPT = 16  # frames of each recording
+_RECORDINGS = 2  # of each utterance
+_SAMPLES = _FRAMES * RATE // FRAME_RATE
+_HERTZ = np.fft.rfftfreq(_SAMPLES, 1 / RATE).astype(np.float32)
+_OCTAVES = np.log2(np.maximum(_HERTZ, 50) / 1000)
+_VOWELS = [phone for phone in RULES if phone[0] in "AEIOU"]
+_SONORANTS = ["W", "Y", "R", "L", "M", "N", "NG"]
+_OTHERS = [phone for phone in RULES if phone not in _VOWELS + _SONORANTS]
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(low * (high / low) ** rng.random())
+
+
+def _wander(rng: np.random.Generator, spread: float, knots: int = 4) -> Array:
+    """A factor near 1 that drifts over the utterance."""
+    return np.exp(np.interp(np.linspace(0, knots - 1, _FRAMES), np.arange(knots), rng.normal(0, spread, knots)))
+
+
+def _any_voice(rng: np.random.Generator) -> Voice:
+    """A man, a woman or a child. Pitch goes with size, but loosely."""
+    scale, f0, spread = [(1.0, 115, 0.06), (1.16, 205, 0.06), (1.32, 250, 0.08)][rng.integers(3)]
+    return Voice(
+        scale=min(1.6, scale * rng.lognormal(0, spread)),
+        f0=f0 * rng.lognormal(0, 0.2) if rng.random() < 0.9 else _log_uniform(rng, 55, 450),
+        open_quotient=rng.uniform(0.35, 0.95),
+        breath=_log_uniform(rng, 0.03, 1.5),
+    )
+
+
+def _any_vowel(rng: np.random.Generator) -> Array:
+    """F1 to F3 anywhere in a man's vowel space, so that the maps do not depend on English."""
+    f1 = rng.uniform(240, 820)
+    f2 = rng.uniform(400 + 0.7 * f1, 2650 - 1.15 * f1)
+    return np.array([f1, f2, max(f2 + 250, rng.normal(2480, 200))])
+
+
+def _any_speech(voice: Voice, rng: np.random.Generator) -> Controls:
+    phones: list[str] = []
+    durations: list[int] = []
+    shifts = []
+    while (left := _FRAMES - sum(durations)) > 0:
+        kind = rng.choice(5, p=[0.36, 0.2, 0.16, 0.22, 0.06])
+        group = (_VOWELS, ["AH"], _SONORANTS, _OTHERS, [SILENCE])[kind]
+        phones.append(group[rng.integers(len(group))])
+        durations.append(min(left, round(_log_uniform(rng, 5, 12 if kind in (2, 3) else 32))))
+        if phones[-1] in ("AH", "HH", SILENCE):
+            shifts.append(_any_vowel(rng) / RULES[phones[-1]].parts[0][:3])
+        else:
+            shifts.append(rng.lognormal(0, [0.12, 0.11, 0.06] if kind == 0 else [0.18, 0.16, 0.08]))
+    controls = apply_rules(phones, durations, voice, np.array(shifts))
+    f1, f2, f3 = (controls.formants[:, k] * _wander(rng, 0.015) for k in range(3))
+    f4 = (2600 * voice.scale + 0.35 * f3) * rng.lognormal(0, 0.06) * _wander(rng, 0.025)
+    f4 = np.maximum(f4, f3 + rng.uniform(200, 550))
+    f5 = np.maximum(4450 * voice.scale * rng.lognormal(0, 0.07) * _wander(rng, 0.02), f4 + rng.uniform(250, 700))
+    usual = np.array([75, 95, 150, 210, 300]) * voice.scale * rng.lognormal(0, 0.25) * rng.lognormal(0, 0.4, 5)
+    damping = controls.bandwidths[:, :1] / (50 + 0.035 * controls.formants[:, :1])
+    return replace(
+        controls,
+        formants=np.stack([f1, f2, f3, f4, f5], axis=1),
+        bandwidths=usual * damping ** rng.random(5) * np.stack([_wander(rng, 0.2) for _ in usual], axis=1),
+        f0=controls.f0 * _wander(rng, 0.07) * rng.lognormal(0, _log_uniform(rng, 0.002, 0.04), _FRAMES),
+        voicing=controls.voicing * _wander(rng, 0.4) * rng.lognormal(0, 0.05, _FRAMES),
+        frication=controls.frication * _log_uniform(rng, 0.1, 1.5),
+        frication_centre=controls.frication_centre * rng.lognormal(0, 0.15),
+        nasality=controls.nasality * rng.uniform(0.3, 1.5) + (rng.random() < 0.15) * rng.uniform(0, 0.6),
+    )
+
+
+def _colouring(voice: Voice, rng: np.random.Generator) -> Array:
+    """Gain in dB from what the synthesiser leaves out: glottal tilt, side branches of the tract, and a microphone."""
+    gain = rng.normal(0.5, 2) * _OCTAVES - 10 * np.log10(1 + (_HERTZ / _log_uniform(rng, 700, 12000)) ** 2)
+    gain += rng.normal(1, 4) / (1 + (_HERTZ / (1.5 * voice.f0)) ** 4)
+    knots = np.array([0, 400, 900, 1500, 2200, 3000, 3800, 4600, 5400, 6200, 7000, 8000]) * rng.uniform(0.8, 1.25)
+    gain += np.interp(_HERTZ, knots, rng.normal(0, 2 + knots / 1200))
+    for _ in range(rng.integers(4)):  # a pole and a zero, as the nose and the windpipe add
+        pole = rng.uniform(250, 4000)
+        zero, width = pole + rng.normal(0, 40 + 0.04 * pole), rng.uniform(50, 130) + 0.02 * pole
+        gain += 10 * np.log10(((_HERTZ - zero) ** 2 + width**2) / ((_HERTZ - pole) ** 2 + width**2))
+    return gain - rng.uniform(0, 20) / (1 + ((_HERTZ - rng.normal(4700, 400) * voice.scale) / 400) ** 2)
+
+
+def _record(spectrum: Array, voice: Voice, rng: np.random.Generator) -> Array:
+    """The samples that a random room, microphone and channel make of speech with this Fourier transform."""
+    spectrum = spectrum * 10 ** (_colouring(voice, rng) / 20)
+    if rng.random() < 0.4:
+        echo = rng.standard_normal(_SAMPLES) * np.exp(np.arange(_SAMPLES) / (-RATE * _log_uniform(rng, 0.003, 0.06)))
+        spectrum *= 1 + np.fft.rfft(echo) * (_log_uniform(rng, 0.05, 0.7) / np.linalg.norm(echo))
+    noise = rng.standard_normal(2 * len(_HERTZ), np.float32).view(np.complex64)
+    if rng.random() < 0.6:
+        noise *= 10 ** (
+            (np.interp(_OCTAVES, np.arange(-4, 4), rng.normal(0, 4, 8)) - rng.uniform(0, 7) * _OCTAVES) / 20
+        )
+    if rng.random() < 0.2:  # hum and whine
+        noise[np.exp(rng.uniform(3, 7.5, 3)).astype(int)] *= 15
+    spectrum += noise * (10 ** (-rng.uniform(5, 55) / 20) * np.linalg.norm(spectrum) / np.linalg.norm(noise))
+    if rng.random() < 0.5:
+        edge = rng.uniform(3300, 4000) if rng.random() < 0.5 else rng.uniform(4000, 7800)
+        spectrum *= 10 ** (-np.clip((_HERTZ - edge) / _log_uniform(rng, 40, 300), 0, 6))
+    if rng.random() < 0.3:
+        spectrum /= np.sqrt(1 + (_log_uniform(rng, 70, 350) / (_HERTZ + 1)) ** (2 * rng.integers(1, 5)))
+    samples = np.fft.irfft(spectrum)
+    samples *= _log_uniform(rng, 300, 40000) / np.abs(samples).max()
+    return samples.round().clip(-32768, 32767).astype(np.float32)
+
+
+def make_examples(count: int, seed: int) -> tuple[Array, Array]:
+    """`count` frames: their features, in float16 to save memory, and their true F1 to F4 in Hz."""
+    rng = np.random.default_rng(seed)
+    features, formants = np.empty((count + _KEPT, FEATURES), np.float16), np.empty((count + _KEPT, 4), np.float32)
+    for number, start in enumerate(range(0, count, _KEPT)):
+        if number % _RECORDINGS == 0:
+            voice = _any_voice(rng)
+            controls = _any_speech(voice, rng)
+            speech = synthesise(controls, voice, rng, RATE)
+            spectrum = np.fft.rfft(speech + 1e-5 * rng.standard_normal(_SAMPLES, np.float32))
+            # An analysis frame's centre is three quarters of the way from one control frame's to the next's.
+            truth = 0.25 * controls.formants[:-1, :4] + 0.75 * controls.formants[1:, :4]
+        frames = describe(band_powers(_record(spectrum, voice, rng))[0])
+        chosen = rng.permutation(len(frames))[:_KEPT]
+        features[start : start + _KEPT], formants[start : start + _KEPT] = frames[chosen], truth[chosen]
+    return features[:count], formants[:count]

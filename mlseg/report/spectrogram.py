@@ -1,0 +1,53 @@
+"""A spectrogram with formant tracks and their uncertainty."""
+
+import librosa
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mlseg.features.cepstra import frame_times
+from mlseg.formants import columns
+from mlseg.runtime.jit import Array
+
+COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7")
+_INTERVAL = 1.645  # standard deviations each side that hold 90%
+_WINDOW_SECONDS = 0.006
+_RANGE_DB = 60
+_MAX_COLUMNS = 4000
+
+
+def draw_spectrogram(axes: Axes, samples: Array, rate: int, start: float = 0.0, ceiling: float = 5500.0) -> None:
+    """A wide-band spectrogram of samples whose first is at the time `start`."""
+    hop = max(rate // 1000, len(samples) // _MAX_COLUMNS)
+    window = round(_WINDOW_SECONDS * rate)
+    magnitudes = np.abs(librosa.stft(np.diff(samples), n_fft=4 * window, win_length=window, hop_length=hop))
+    levels = librosa.amplitude_to_db(magnitudes, ref=max(magnitudes.max(), 1.0), top_db=_RANGE_DB)
+    end = start + len(samples) / rate
+    extent = (start, end, 0, rate / 2)
+    axes.imshow(levels, cmap="Greys", origin="lower", aspect="auto", extent=extent, vmin=-_RANGE_DB, vmax=5)
+    axes.set(xlim=(start, end), ylim=(0, ceiling), xlabel="Time (s)", ylabel="Frequency (Hz)")
+
+
+def draw_tracks(axes: Axes, table: Array, start: float = 0.0) -> None:
+    """Rows of a formant archive: solid where measured and dotted elsewhere, each within its 90% interval."""
+    times = start + frame_times(len(table))
+    for k, colour in enumerate(COLOURS):
+        track, reach = table[:, columns.FREQUENCY][:, k], _INTERVAL * table[:, columns.DEVIATION][:, k]
+        measured = table[:, columns.MEASURED] > k
+        band = times, track - reach, track + reach
+        axes.fill_between(*band, color=colour, alpha=0.07, linewidth=0)
+        axes.fill_between(*band, where=measured.tolist(), color=colour, alpha=0.25, linewidth=0)
+        axes.plot(times, track, ":", color=colour, linewidth=0.7)
+        axes.plot(times, np.where(measured, track, np.nan), color=colour, linewidth=1.5, label=f"F{k + 1}")
+    f0 = table[:, columns.F0]
+    axes.plot(times, np.where(f0 > 0, f0, np.nan), color="#e6b800", linewidth=1.2, label="F0")
+
+
+def formant_figure(samples: Array, rate: int, table: Array, title: str, start: float, ceiling: float) -> Figure:
+    figure = Figure(figsize=(min(max(4 * len(samples) / rate, 7), 24), 4.5), dpi=120, layout="constrained")
+    axes = figure.subplots()
+    draw_spectrogram(axes, samples, rate, start, ceiling)
+    draw_tracks(axes, table, start)
+    axes.set_title(title, loc="left", parse_math=False)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, frameon=False, borderpad=0, columnspacing=1)
+    return figure

@@ -1,0 +1,120 @@
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from msgspec.structs import replace
+
+from mlseg.features.audio import utterances_from_files
+from mlseg.formants.export import csv_header, csv_rows, write_praat
+from mlseg.formants.tracker import FormantSettings, track_utterance
+from mlseg.formats.archive import ArchiveWriter
+from mlseg.formats.datadir import Utterance, audio_stamp, read_data
+from mlseg.formats.stamp import write_stamp
+from mlseg.formats.table import write_table
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.jit import Array
+from mlseg.runtime.output import Output, whole_file
+from mlseg.runtime.progress import Tally, progress
+from mlseg.runtime.stage import stage
+from mlseg.runtime.workers import Workers
+
+
+def _attempt(settings: FormantSettings, utterance: Utterance) -> Array | str:
+    """An utterance's tracks, or why it has none."""
+    try:
+        return track_utterance(utterance, settings)
+    except MlsegError as error:
+        return str(error)
+
+
+def _tracks(
+    utterances: Sequence[Utterance], settings: FormantSettings, workers: Workers, tally: Tally
+) -> Iterator[tuple[Utterance, Array]]:
+    results = progress(workers.map(partial(_attempt, settings), utterances), len(utterances), "formants")
+    for utterance, result in zip(utterances, results, strict=True):
+        if isinstance(result, str):
+            tally.fail(utterance.id, result)
+        else:
+            tally.done += 1
+            yield utterance, result
+
+
+@contextmanager
+def _csv_file(target: Path) -> Iterator[Path]:
+    # `--csv *.wav`, with the table's name forgotten, must not cost a recording.
+    if target.is_file() and target.stat().st_size:
+        with target.open("rb") as file:
+            if not file.read(16).startswith(b"utt,time,f1,"):
+                raise MlsegError(
+                    f"{target}: this file is not a table of formants; move it away, or choose another name"
+                )
+    with whole_file(target) as path:
+        yield path
+
+
+@contextmanager
+def _printed_file() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="mlseg-") as folder:
+        yield (path := Path(folder) / "formants.csv")
+        with path.open(encoding="utf-8") as file:
+            shutil.copyfileobj(file, sys.stdout)
+
+
+@stage
+def formants(
+    *sources: Path,
+    csv: Annotated[Path | None, "Write the tracks to this CSV file."] = None,
+    praat: Annotated[Path | None, "Write a Praat Formant file for each utterance into this folder."] = None,
+    out: Annotated[Path | None, "Folder for formants.ark and formants.scp.  [default: the data directory]"] = None,
+    settings: FormantSettings,
+    workers: Workers,
+) -> None:
+    """Track F1 to F4 in SOURCES: one data directory, or audio files.
+
+    There is nothing to set for men, women, children or telephone speech. Each 10 ms frame gets frequencies, their
+    standard deviations, amplitudes, bandwidths, voicing, F0, intensity, and a count of the formants that could be
+    measured. For audio files with no output named, the CSV is printed.
+
+    Example:
+      mlseg formants data/train
+      mlseg formants recordings/*.wav --csv formants.csv --praat tracks
+    """
+    folders = [source for source in sources if source.is_dir()]
+    if not sources or (folders and len(sources) > 1):
+        raise MlsegError(f"{folders[0] if folders else 'formants'}: give either one data directory or audio files")
+    if folders and not (folders[0] / "wav.scp").exists():
+        raise MlsegError(
+            f"{folders[0]}: there is no wav.scp; name the audio files themselves, as in {folders[0]}/*.wav"
+        )
+    utterances = read_data(folders[0]) if folders else utterances_from_files(sources)
+    stamp = audio_stamp(folders[0]) if folders else None
+    out = out or (folders[0] if folders else None)
+    tally = Tally("formants")
+    with ExitStack() as files:
+        # Leave to run commands is not saved: it would pass, through --config, to directories that nobody has vetted.
+        output = files.enter_context(Output(out, "formants", replace(settings, allow_pipes=False))) if out else None
+        table = files.enter_context(_csv_file(csv) if csv else _printed_file()) if csv or not (out or praat) else None
+        with ExitStack() as writing:
+            archive = writing.enter_context(ArchiveWriter(output, "formants")) if output else None
+
+            def rows() -> Iterator[Sequence[object]]:
+                for utterance, tracks in _tracks(utterances, settings, workers, tally):
+                    if archive:
+                        archive.write(utterance.id, tracks)
+                    if praat:
+                        write_praat(praat, utterance, tracks)
+                    if table:
+                        yield from csv_rows(utterance.id, tracks, settings.alternatives)
+
+            if table:
+                write_table(table, csv_header(settings.alternatives), rows())
+            else:
+                list(rows())
+        if output and stamp:
+            write_stamp(output, "formants", stamp)
+        tally.finish(output)
