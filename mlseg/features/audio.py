@@ -29,7 +29,7 @@ _IDLE_CHANNEL_POWER = 1e-3  # of the loudest channel's
 _MP3_RUN_UP = 0.5  # seconds, since a frame draws on the bits of earlier ones
 
 
-class AudioSettings(Settings):
+class AudioSettings(Settings, frozen=True):
     channel: Annotated[
         int | None, about("Channel to read: 0 is left, 1 is right.  [default: a mix of those with sound]")
     ] = None

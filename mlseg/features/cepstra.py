@@ -22,7 +22,7 @@ _FLOOR = np.finfo(np.float32).eps
 _WARP_LOW, _WARP_MARGIN = 100.0, 500.0  # Hz: the warp is a plain scaling from the first to Nyquist less the second
 
 
-class MfccSettings(AudioSettings):
+class MfccSettings(AudioSettings, frozen=True):
     sample_rate: Annotated[int | None, about("Rate to resample to, in Hz.  [default: the corpus's, up to 16000]")] = (
         None
     )

@@ -53,12 +53,12 @@ class PowerSpectrum:
         """For the first `count` frames: `filters` applied to the power spectra, (filters, count); and the energies."""
         bands, energy = np.empty((len(filters), count), np.float32), np.empty(count, np.float32)
         _, terms, depth = self._first.shape
-        mean = np.full(self.length, 1 / self.length, np.float32)
+        ones = np.ones(self.length, np.float32)
         for start in range(0, count, _FRAMES_AT_ONCE):
             width = min(_FRAMES_AT_ONCE, count - start)
             step = samples.strides[0]
             frames = as_strided(samples[start * self.shift :], (self.length, width), (step, step * self.shift)).copy()
-            frames -= mean @ frames
+            frames -= ones @ frames / self.length
             np.einsum("nt,nt->t", frames, frames, out=energy[start : start + width])
             emphasised = np.zeros((depth * _RADIX, width), np.float32)
             np.multiply(frames[:-1], -PRE_EMPHASIS, out=emphasised[1 : self.length])

@@ -10,6 +10,7 @@ from typing import Any
 SUMMARIES = {
     "prepare": "Turn a corpus into a data directory.",
     "validate": "List every problem in a data directory.",
+    "subset": "Copy a data directory, or choose or hold out speakers.",
     "mfcc": "Compute cepstra.",
     "formants": "Track formants.",
     "lang": "Make phone and word tables from a lexicon.",

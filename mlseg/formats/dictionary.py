@@ -1,0 +1,97 @@
+"""Pronouncing dictionaries, as CMUdict, Sphinx, HTK, Kaldi and the Montreal Forced Aligner write them."""
+
+import re
+import unicodedata
+from collections import Counter
+from pathlib import Path
+
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.text import read_lines
+
+Rows = list[tuple[int, str, list[str]]]
+
+_COMMENT = re.compile(r"(?:^#|^//|^;(?:;|\s|$)|\s#|\s;;|\s//).*")
+_VARIANT = re.compile(r"(?<=.)\(\d+\)$")
+_DECIMAL = re.compile(r"-?(?:\d*[.,]\d+(?:e[-+]?\d+)?|\d+e[-+]\d+)", re.IGNORECASE)
+_STRESSED = re.compile(r"(A[AEHOWXY]|AXR|E[HRY]|I[HXY]|O[WY]|U[HWX])[012]", re.IGNORECASE)
+_HEADING = re.compile(r"[^\W\d_]{5,}|^ipa$", re.IGNORECASE)
+_SENTENCE_MARKERS = ("<s>", "</s>", "<eps>")
+_HEADING_LINES = 3
+_MAX_PHONES_IN_WORD = 200
+_MAX_WHOLE_WORD_UNITS = 100
+
+
+def _split_rows(path: Path) -> Rows:
+    """(line, word, fields). Where tabs set off the words, one with a space in it is joined by underscores."""
+    lines = [(number, _COMMENT.sub("", line).strip()) for number, line in read_lines(path)]
+    lines = [(number, unicodedata.normalize("NFC", line)) for number, line in lines if line]
+    tabbed = sum("\t" in line and " " not in line.partition("\t")[0] for _, line in lines) > len(lines) / 2
+    rows = []
+    for number, line in lines:
+        if tabbed and "\t" in line:
+            first, _, rest = line.partition("\t")
+            word, fields = "_".join(first.split()), rest.split()
+        else:
+            word, *fields = line.split()
+        if fields and fields[0][0] == "[" and fields[0][-1] == "]" and len(fields) > 1:
+            del fields[0]  # HTK's output symbol
+        elif fields and fields[0][0] + fields[-1][-1] in ("//", "[]", '""'):
+            fields = " ".join(fields)[1:-1].split()
+        if len(word) > 2 and word[0] == word[-1] == '"':
+            word = word[1:-1]
+        rows.append((number, _VARIANT.sub("", word), fields))
+    return rows
+
+
+def _check_layout(path: Path, rows: Rows) -> None:
+    """Refuse what would otherwise pass for a lexicon with strange words and phones."""
+    separated = [number for number, word, fields in rows if re.search(r".[,;|]", word) or fields[:1] in (["="], [":"])]
+    if len(separated) > len(rows) / 2:
+        raise MlsegError(f"{path}:{separated[0]}: put a space or a tab between a word and its phones, and nothing else")
+    uses = Counter(field for _, _, fields in rows for field in fields)
+    single = sum(len(fields) == 1 for _, _, fields in rows)
+    if single > 0.9 * len(rows) and len(uses) > max(_MAX_WHOLE_WORD_UNITS, len(rows) / 2):
+        raise MlsegError(f"{path}:{rows[0][0]}: put spaces between the phones of a word")
+    wordlike = {field for field in uses if _HEADING.search(field)}
+    for number, _, fields in rows[:_HEADING_LINES]:
+        if len(wordlike) < len(uses) / 4 and any(field in wordlike and uses[field] == 1 for field in fields):
+            raise MlsegError(f"{path}:{number}: this looks like a heading, not a pronunciation; start it with #")
+
+
+def _take_probability(fields: list[str], weighted: bool) -> float:
+    """Remove the numbers before the phones, and return the first. A bare digit can also be a SAMPA phone."""
+    numbers: list[float] = []
+    while fields and (_DECIMAL.fullmatch(fields[0]) or (weighted and not numbers and fields[0].isdecimal())):
+        numbers.append(float(fields.pop(0).replace(",", ".")))
+    return numbers[0] if numbers else 1.0
+
+
+def _renamed_phones(entries: list[tuple[str, tuple[str, ...], float]], keep_stress: bool) -> dict[str, str]:
+    """ARPAbet vowels lose their stress digits (other digits are tones or SAMPA), and HTK's closing `sp` is silence."""
+    numbered = {phone for _, phones, _ in entries for phone in phones if phone[-1].isdigit()}
+    renamed = {}
+    if not keep_stress and all(map(_STRESSED.fullmatch, numbered)):
+        renamed = {phone: phone[:-1] for phone in numbered}
+    if sum(phones[-1] in ("sp", "sil") for _, phones, _ in entries) > len(entries) / 2:
+        renamed["sp"] = "sil"
+    return renamed
+
+
+def read_dictionary(path: Path, *, keep_stress: bool = False) -> list[tuple[str, tuple[str, ...], float]]:
+    """(word, phones, probability) for each entry, in the file's order."""
+    rows = [row for row in _split_rows(path) if row[1] not in _SENTENCE_MARKERS]
+    _check_layout(path, rows)
+    seconds = [fields[0] for _, _, fields in rows if fields]
+    weighted = all(second.isdecimal() or _DECIMAL.fullmatch(second) for second in seconds)
+    entries = []
+    for number, word, fields in rows:
+        probability = _take_probability(fields, weighted)
+        if not 0 < probability <= 1:
+            raise MlsegError(f"{path}:{number}: a probability must be above 0 and at most 1, not {probability:g}")
+        if not 0 < len(fields) <= _MAX_PHONES_IN_WORD:
+            count = f"over {_MAX_PHONES_IN_WORD}" if fields else "no"
+            raise MlsegError(f"{path}:{number}: {word[:80]} has {count} phones; expected `WORD PHONE PHONE ...`")
+        entries.append((word, tuple(fields), probability))
+    if renamed := _renamed_phones(entries, keep_stress):
+        return [(word, tuple(renamed.get(p, p) for p in phones), weight) for word, phones, weight in entries]
+    return entries

@@ -1,0 +1,155 @@
+"""Words, phones and pronunciations."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from mlseg.formats.dictionary import read_dictionary
+from mlseg.language.tokens import SILENCE_MARKERS, UNKNOWN_MARKERS, compose, fold_case, is_punctuation
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.text import read_text
+
+SILENCE, NOISE = 0, 1  # as phones, and as the words <eps> and <unk>
+RESERVED_PHONES = ("<sil>", "<spn>")
+RESERVED_WORDS = ("<eps>", "<unk>")
+
+_HEADER = "# phones: "
+_MAX_EDGE_MARKS = 8
+_SPECIAL_PHONES = dict.fromkeys(["<sil>", "sil", "!sil"], SILENCE) | dict.fromkeys(["<spn>", "spn", "nsn"], NOISE)
+
+
+class Pronunciation(NamedTuple):
+    word: int
+    phones: tuple[int, ...]
+    probability: float
+
+
+def _special_phone(name: str) -> int | None:
+    """Silence or noise, if that is what this name means in Kaldi, Sphinx or the Montreal Forced Aligner."""
+    return NOISE if len(name) > 2 and name[0] == name[-1] == "+" else _SPECIAL_PHONES.get(name.lower())
+
+
+@dataclass
+class Lexicon:
+    """Index 0 of `phones`, `words` and `pronunciations` is silence, and index 1 is spoken noise.
+
+    Pronunciations are sorted by word. `aliases` are the user's own names for words 0 and 1.
+    """
+
+    phones: list[str]
+    words: list[str]
+    pronunciations: list[Pronunciation]
+    aliases: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def from_entries(cls, entries: Iterable[tuple[str, tuple[str, ...], float]]) -> "Lexicon":
+        """From (word, phones, probability). Silence within a word is dropped, and so is a repeated entry."""
+        entries = list(entries)
+        special = {name: _special_phone(name) for name in {name for _, names, _ in entries for name in names}}
+        spoken: dict[str, dict[tuple[str, ...], float]] = {}
+        aliases = {}
+        for word, names, probability in entries:
+            word = compose(word)
+            names = tuple(name for name in names if special[name] != SILENCE)
+            if not word or word.lower() in SILENCE_MARKERS or word.lower() in UNKNOWN_MARKERS:
+                continue
+            if all(special[name] == NOISE for name in names):
+                aliases[word] = NOISE if names else SILENCE
+            else:
+                variants = spoken.setdefault(word, {})
+                variants[names] = max(probability, variants.get(names, 0.0))
+        used = {name for variants in spoken.values() for names in variants for name in names}
+        phones = [*RESERVED_PHONES, *sorted(name for name in used if special[name] is None)]
+        ids = dict.fromkeys(used, NOISE) | {name: index for index, name in enumerate(phones)}
+        words = [*RESERVED_WORDS, *sorted(spoken)]
+        pronunciations = [Pronunciation(index, (index,), 1.0) for index in (SILENCE, NOISE)]
+        for index, word in enumerate(words[2:], 2):
+            for names, probability in spoken[word].items():
+                pronunciations.append(Pronunciation(index, tuple(map(ids.__getitem__, names)), probability))
+        return cls(phones, words, pronunciations, {word: aliases[word] for word in sorted(aliases.keys() - spoken)})
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return self.aliases | {word: index for index, word in enumerate(self.words)}
+
+    @cached_property
+    def _folded(self) -> dict[str, int]:
+        """Of words that differ only in case, the last in sorted order wins: the lower-case one."""
+        markers = dict.fromkeys(SILENCE_MARKERS, SILENCE) | dict.fromkeys(UNKNOWN_MARKERS, NOISE)
+        return markers | {fold_case(word): index for word, index in self._exact.items()}
+
+    def lookup(self, token: str) -> int | None:
+        """The index of a transcript's word; 0 for bare punctuation or a silence marker; None if it is unknown.
+
+        The closest match wins: as written, then in any case, then with ever more punctuation taken off its ends.
+        """
+        if (index := self._exact.get(token)) is not None:
+            return index
+        token = compose(token)
+        before = sum(1 for _ in itertools.takewhile(is_punctuation, token))
+        if before == len(token):
+            return self._exact.get(token, SILENCE)
+        after = sum(1 for _ in itertools.takewhile(is_punctuation, reversed(token)))
+        cuts = itertools.product(*(range(max(0, count - _MAX_EDGE_MARKS), count + 1) for count in (before, after)))
+        for left, right in sorted(cuts, key=sum):
+            word = token[left : len(token) - right]
+            if (index := self._exact.get(word)) is not None or (index := self._folded.get(fold_case(word))) is not None:
+                return index
+        return None
+
+    def encode(self, tokens: Iterable[str]) -> list[int]:
+        """Word indexes, with 1 for an unknown word, and without the zeros."""
+        return [index or NOISE for index in map(self.lookup, tokens) if index != SILENCE]
+
+    def to_text(self) -> str:
+        """A comment that lists the phones, then `WORD<TAB>PROBABILITY<TAB>PHONES` lines."""
+        lines = [_HEADER + " ".join(self.phones)]
+        for word, phones, probability in self.pronunciations:
+            lines.append(f"{self.words[word]}\t{float(probability)}\t{' '.join([self.phones[p] for p in phones])}")
+        lines += [f"{alias}\t1.0\t{self.phones[index]}" for alias, index in self.aliases.items()]
+        return "\n".join(lines) + "\n"
+
+    @classmethod
+    def from_text(cls, text: str, source: object = "lexicon") -> "Lexicon":
+        """The inverse of `to_text`. `source` names the file in an error."""
+        header, *lines = text.rstrip("\n").split("\n")
+        lexicon = cls(header.removeprefix(_HEADER).split(), [], [])
+        words, pronunciations = lexicon.words, lexicon.pronunciations
+        phone_id = {name: index for index, name in enumerate(lexicon.phones)}.__getitem__
+        try:
+            for line in lines:
+                word, probability, names = line.split("\t")
+                phones = tuple(map(phone_id, names.split(" ")))
+                if len(pronunciations) > NOISE and phones in ((SILENCE,), (NOISE,)):
+                    lexicon.aliases[word] = phones[0]
+                    continue
+                if not words or word != words[-1]:
+                    words.append(word)
+                pronunciations.append(Pronunciation(len(words) - 1, phones, float(probability)))
+            sound = header.startswith(_HEADER) and len(set(words)) == len(words) > NOISE
+        except (KeyError, ValueError):
+            sound = False
+        if not sound or not all(0 < entry.probability <= 1 for entry in pronunciations):
+            raise MlsegError(
+                f"{source}: not as `mlseg lang` wrote it; give an edited lexicon to `mlseg lang --lexicon`"
+            )
+        return lexicon
+
+
+def read_lexicon(path: Path, *, keep_stress: bool = False) -> Lexicon:
+    """A user's pronouncing dictionary."""
+    lexicon = Lexicon.from_entries(read_dictionary(path, keep_stress=keep_stress))
+    if len(lexicon.words) == len(RESERVED_WORDS):
+        raise MlsegError(f"{path}: this lexicon has no words; expected `WORD PHONE PHONE ...` lines")
+    return lexicon
+
+
+def read_lang(folder: Path) -> Lexicon:
+    """The lexicon of a folder that `mlseg lang` wrote."""
+    path = folder / "lexicon.txt"
+    if not path.is_file():
+        raise MlsegError(f"{folder}: expected a folder made by `mlseg lang`, with a lexicon.txt")
+    return Lexicon.from_text(read_text(path), path)

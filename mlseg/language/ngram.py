@@ -1,0 +1,132 @@
+"""N-gram estimation by interpolated modified Kneser-Ney (Chen and Goodman, 1998), and scoring word by word."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlseg.formats.arpa import END, LOG_ZERO, START, NgramModel, Ngrams
+from mlseg.language.lexicon import NOISE, Lexicon
+from mlseg.language.tokens import fold_case
+
+Integers = NDArray[np.int64]
+
+_START, _END = 0, 1  # these take the places of the lexicon's <eps> and <unk>
+_SMALL_TEXT_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
+
+
+class _Counts(NamedTuple):
+    """The distinct n-grams of one order, with the rows of their first and last n - 1 words in the order below."""
+
+    ids: Integers
+    counts: Integers
+    prefixes: Integers
+    suffixes: Integers
+
+
+def _count(stream: Integers, size: int, order: int) -> list[_Counts]:
+    """Counts for each order that occurs in `stream`, whose words are below `size`."""
+    root = np.zeros(size, np.int64)
+    levels = [_Counts(np.arange(size)[:, None], np.bincount(stream, minlength=size), root, root)]
+    rows = stream  # the n-gram that ends at each position, or -1 if the sentence has not that many words yet
+    for _ in range(1, order):
+        ends = 1 + np.flatnonzero((rows[:-1] >= 0) & (stream[1:] != _START))
+        if len(ends) == 0:
+            break
+        keys, first, inverse, counts = np.unique(rows[ends - 1] * size + stream[ends], True, True, True)
+        prefixes, words = np.divmod(keys, size)
+        levels.append(_Counts(np.column_stack([levels[-1].ids[prefixes], words]), counts, prefixes, rows[ends[first]]))
+        rows = np.full(len(stream), -1)
+        rows[ends] = inverse
+    return levels
+
+
+def _discounts(counts: Integers) -> NDArray[np.float64]:
+    """What is taken from counts of 0, 1, 2 and more. A small text gives no sound estimate, and gets fixed ones."""
+    seen = np.bincount(counts.clip(max=5), minlength=6)[1:5]
+    if seen.all():
+        k = np.arange(1, 4)
+        discounts = k - (k + 1) * seen[0] / (seen[0] + 2 * seen[1]) * seen[1:] / seen[:-1]
+        if (discounts > 0.1).all():
+            return np.concatenate([[0], discounts])
+    return _SMALL_TEXT_DISCOUNTS
+
+
+def estimate_ngrams(sentences: Iterable[Sequence[int]], lexicon: Lexicon, order: int) -> NgramModel:
+    """A model of sentences from `lexicon.encode`, in which every word of the lexicon has some probability.
+
+    An unknown word is never predicted and is no part of any history, but it does keep its neighbours apart.
+    """
+    words = [START, END, *lexicon.words[2:]]
+    unknown = len(words)
+    stream = [
+        word for sentence in sentences for word in (_START, *[unknown if w == NOISE else w for w in sentence], _END)
+    ]
+    levels = _count(np.array(stream, np.int64), unknown + 1, order)
+    lower = np.array([1 / (len(words) - 1)])
+    kept, log_probs, backoffs = [], [], []
+    for n, (ids, counts, prefixes, suffixes) in enumerate(levels):
+        if n + 1 < len(levels):  # below the top order, what counts is how many different words came before
+            preceded = np.bincount(levels[n + 1].suffixes, minlength=len(ids))
+            counts = np.where(ids[:, 0] == _START, counts, preceded)
+        kept.append((ids != unknown).all(axis=1))
+        counts = counts * (kept[-1] & (ids[:, -1] != _START))
+        taken = _discounts(counts)[counts.clip(max=3)]
+        totals = np.bincount(prefixes, counts, len(lower))
+        spare = np.where(totals > 0, np.bincount(prefixes, taken, len(lower)) / totals.clip(min=1), 1)
+        lower = (counts - taken) / totals.clip(min=1)[prefixes] + spare[prefixes] * lower[suffixes]
+        log_probs.append(np.log(lower))
+        backoffs.append(np.log(spare))
+    log_probs[0][_START] = LOG_ZERO
+    backoffs = [*backoffs[1:], np.zeros(len(lower))]
+    orders = [
+        Ngrams(level.ids[keep].astype(np.int32), log_prob[keep].astype(np.float32), backoff[keep].astype(np.float32))
+        for level, keep, log_prob, backoff in zip(levels, kept, log_probs, backoffs, strict=True)
+        if keep.any()
+    ]
+    return NgramModel(words, orders)
+
+
+def _keys(ids: NDArray[Any]) -> list[bytes]:
+    """Each row as four bytes a word: compact, hashable, and joined with `+`."""
+    return list(np.ascontiguousarray(ids, np.int32).view(f"V{4 * ids.shape[1]}").ravel().tolist())
+
+
+class NgramScorer:
+    """Natural-log probabilities, a word at a time. A state is hashable, and is the shortest history that matters.
+
+    A word that the model lacks in any case is scored as its <unk>, or as `LOG_ZERO` if it has none.
+    """
+
+    def __init__(self, model: NgramModel) -> None:
+        self._log_probs: dict[bytes, float] = {}
+        self._backoffs: dict[bytes, float] = {}  # has every history that matters
+        for n, (ids, log_probs, backoffs) in enumerate(model.orders, 1):
+            self._log_probs.update(zip(_keys(ids), log_probs.tolist(), strict=True))
+            for length in range(1, n):
+                self._backoffs = dict.fromkeys(_keys(ids[:, :length]), 0.0) | self._backoffs
+            if n < len(model.orders):
+                self._backoffs.update(zip(_keys(ids[backoffs != 0]), backoffs[backoffs != 0].tolist(), strict=True))
+        exact = dict(zip(model.words, _keys(np.arange(len(model.words))[:, None]), strict=True))
+        self._words = {fold_case(word): key for word, key in exact.items()} | exact
+        self.start = self._shorten(self._words.get(START, b""))
+
+    def _shorten(self, history: bytes) -> bytes:
+        while history and history not in self._backoffs:
+            history = history[4:]
+        return history
+
+    def advance(self, state: bytes, word: str) -> tuple[float, bytes]:
+        key = self._words.get(word) or self._words.get(fold_case(word)) or self._words.get("<unk>")
+        if key is None:
+            return LOG_ZERO, b""
+        history, penalty = state, 0.0
+        while (log_prob := self._log_probs.get(history + key)) is None:
+            penalty += self._backoffs.get(history, 0.0)
+            history = history[4:]
+        return penalty + log_prob, self._shorten(state + key)
+
+    def finish(self, state: bytes) -> float:
+        """The log-probability that the sentence ends here; 0 in a model without sentence ends."""
+        return self.advance(state, END)[0] if END in self._words else 0.0

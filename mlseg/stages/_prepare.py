@@ -1,0 +1,73 @@
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from mlseg.formats.corpora import CorpusSettings, an4, fsdd, librispeech
+from mlseg.formats.datadir import Utterance, write_data
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.output import Output
+from mlseg.runtime.progress import Tally
+from mlseg.runtime.stage import stage
+from mlseg.runtime.workers import Workers
+
+
+class Corpus(NamedTuple):
+    """`url` has `{part}` in it if each part is a download of its own. `make` generates SRC before it is read."""
+
+    read: Callable[[Path, CorpusSettings], list[Utterance]]
+    url: str | None = None
+    make: Callable[[Path, Workers], None] | None = None
+
+
+CORPORA = {
+    "an4": Corpus(an4.read, an4.URL),
+    "fsdd": Corpus(fsdd.read, fsdd.URL),
+    "librispeech": Corpus(librispeech.read, librispeech.URL),
+}
+
+
+def _download(kind: str, src: Path, settings: CorpusSettings) -> None:
+    from mlseg.formats.corpora.download import download
+
+    usual = CORPORA[kind].url
+    if usual is None:
+        raise MlsegError(f"{kind} is not a corpus that can be downloaded")
+    if "{part}" in usual:
+        if not settings.part:
+            raise MlsegError(f"{kind} is downloaded a part at a time; name one with --part")
+        src = src / settings.part
+    download(settings.url or usual.format(part=settings.part), src)
+
+
+@stage
+def prepare(kind: str, src: Path, data: Path, *, settings: CorpusSettings, workers: Workers) -> None:
+    """Turn the corpus in the folder SRC into the data directory DATA: wav.scp, text, utt2spk and spk2utt.
+
+    KIND is an4, fsdd or librispeech. The audio stays where it is.
+
+    Example:
+      mlseg prepare an4 corpora/an4 data/train --part train --download
+      mlseg prepare librispeech LibriSpeech/dev-clean data/dev
+    """
+    if kind not in CORPORA:
+        raise MlsegError(f"there is no corpus kind called {kind}; choose from {', '.join(CORPORA)}")
+    corpus = CORPORA[kind]
+    if settings.download:
+        _download(kind, src, settings)
+    if corpus.make:
+        corpus.make(src, workers)
+    if not src.is_dir():
+        raise MlsegError(f"{src}: there is no such folder" + ("; --download fetches the corpus" if corpus.url else ""))
+    utterances = corpus.read(src, settings)
+    if not utterances:
+        raise MlsegError(f"{src}: found no {kind} recordings here")
+    tally = Tally("prepare")
+    for utterance in utterances:
+        if os.path.isfile(utterance.audio):
+            tally.done += 1
+        else:
+            tally.fail(utterance.id, f"{utterance.audio}: there is no such file")
+    with Output(data, "prepare", settings) as output:
+        write_data(output, [utterance for utterance in utterances if utterance.id not in tally.failed])
+        tally.finish(output)

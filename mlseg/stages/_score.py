@@ -1,0 +1,89 @@
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from mlseg.formats.datadir import read_speakers, read_transcripts
+from mlseg.formats.results import record_result
+from mlseg.formats.table import write_table
+from mlseg.language.scoring import Score, Transcripts, compare, score_transcripts
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.output import Output
+from mlseg.runtime.progress import log
+from mlseg.runtime.settings import Settings, about
+from mlseg.runtime.stage import stage
+
+
+class ScoreSettings(Settings, frozen=True):
+    fold: Annotated[bool, about("Ignore case, Unicode composition, sentence punctuation and silence markers.")] = True
+
+
+def _read_hypotheses(path: Path, refs: Transcripts) -> Transcripts:
+    hyps = read_transcripts(path)
+    extra = sorted(hyps.keys() - refs.keys())
+    if extra and len(extra) == len(hyps):
+        raise MlsegError(f"{path}: none of its ids, such as {extra[0]}, is in the reference; expected `ID WORD ...`")
+    if extra:
+        log.warning("%s: %d utterances, such as %s, have no reference and are not scored", path, len(extra), extra[0])
+    return hyps
+
+
+def _write_details(output: Output, result: Score) -> None:
+    output.path("score.json").write_bytes(msgspec.json.encode(result) + b"\n")
+    output.write_text("score.txt", f"{result}\n")
+    worst_first = sorted(result.utterances, key=lambda utterance: -utterance.errors)
+    output.write_text("aligned.txt", "\n".join(map(str, worst_first)))
+    speakers = [(name, round(rate.percent, 2), rate.errors, rate.total) for name, rate in result.speakers.items()]
+    write_table(output.path("speakers.csv"), ("speaker", "wer", "errors", "words"), speakers)
+    write_table(output.path("confusions.csv"), ("ref", "hyp", "times"), result.confusions)
+
+
+@stage
+def score(
+    ref: Path,
+    hyp: Path,
+    *,
+    utt2spk: Annotated[Path | None, "Speakers, for a rate each.  [default: utt2spk beside REF]"] = None,
+    against: Annotated[Path | None, "Another system's hypotheses, for a paired significance test."] = None,
+    details: Annotated[Path | None, "Folder for aligned errors, full tables and score.json."] = None,
+    results: Annotated[Path | None, "A results.tsv in which to add or replace the row of --system."] = None,
+    system: Annotated[str, "Name of the row in --results."] = "",
+    parameters: Annotated[int, "The system's size, for --results."] = 0,
+    seconds: Annotated[float, "The time it took, for --results."] = 0,
+    settings: ScoreSettings,
+) -> Score:
+    """Score the hypotheses HYP against the references REF. Both have `ID WORD WORD ...` lines.
+
+    Prints the word error rate as Kaldi does, then the character error rate, a bootstrap interval, each speaker's rate
+    and the commonest errors. An utterance that HYP lacks counts as deleted.
+
+    Example:
+      mlseg score data/test/text decode/hyp.txt --details decode/score
+      mlseg score data/test/text new/hyp.txt --against old/hyp.txt
+    """
+    if bool(results) != bool(system):
+        raise MlsegError("--results and --system go together")
+    refs = read_transcripts(ref)
+    if not refs:
+        raise MlsegError(f"{ref}: there are no utterances; expected `ID WORD WORD ...` lines")
+    beside = ref.with_name("utt2spk")
+    speakers = read_speakers(utt2spk or beside) if utt2spk or beside.is_file() else {}
+    result = score_transcripts(refs, _read_hypotheses(hyp, refs), speakers, settings.fold)
+    if against:
+        result.against = compare(result, score_transcripts(refs, _read_hypotheses(against, refs), {}, settings.fold))
+    if details:
+        with Output(details, "score", settings) as output:
+            _write_details(output, result)
+    if results:
+        row = {
+            "system": system,
+            "wer": f"{result.wer.percent:.2f}",
+            "errors": str(result.wer.errors),
+            "words": str(result.wer.total),
+            "parameters": str(parameters),
+            "seconds": f"{seconds:.1f}",
+            "wer_low": f"{result.interval[0]:.2f}",
+            "wer_high": f"{result.interval[1]:.2f}",
+        }
+        record_result(results, row)
+    return result
