@@ -3,11 +3,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from mlseg.formats.corpora import CorpusSettings, an4, fsdd, librispeech
+from mlseg.formats.corpora import CorpusSettings, an4, demo, fsdd, librispeech
 from mlseg.formats.datadir import Utterance, write_data
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
-from mlseg.runtime.progress import Tally
+from mlseg.runtime.progress import Tally, log
 from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
 
@@ -20,8 +20,17 @@ class Corpus(NamedTuple):
     make: Callable[[Path, Workers], None] | None = None
 
 
+def _make_demo(src: Path, workers: Workers) -> None:
+    if not src.exists() or not any(src.iterdir()):
+        from mlseg.formants.demo import make_demo_corpus
+
+        log.info("making a corpus of synthetic speech in %s", src)
+        make_demo_corpus(src, workers)
+
+
 CORPORA = {
     "an4": Corpus(an4.read, an4.URL),
+    "demo": Corpus(demo.read, make=_make_demo),
     "fsdd": Corpus(fsdd.read, fsdd.URL),
     "librispeech": Corpus(librispeech.read, librispeech.URL),
 }
@@ -44,7 +53,8 @@ def _download(kind: str, src: Path, settings: CorpusSettings) -> None:
 def prepare(kind: str, src: Path, data: Path, *, settings: CorpusSettings, workers: Workers) -> None:
     """Turn the corpus in the folder SRC into the data directory DATA: wav.scp, text, utt2spk and spk2utt.
 
-    KIND is an4, fsdd or librispeech. The audio stays where it is.
+    KIND is an4, fsdd, librispeech or demo. The audio stays where it is. The demo is synthetic speech, which is made
+    in SRC, with a lexicon.txt, if that folder is missing or empty.
 
     Example:
       mlseg prepare an4 corpora/an4 data/train --part train --download

@@ -9,7 +9,7 @@ from mlseg.runtime.settings import Settings, about
 
 class CorpusSettings(Settings, frozen=True):
     part: Annotated[
-        str | None, about("Which part to read: train or test for an4; a folder such as dev-clean for librispeech.")
+        str | None, about("Which part: train or test for an4 and demo; a folder such as dev-clean for librispeech.")
     ] = None
     speaker: Annotated[Literal["chapter", "reader"], about("What counts as a speaker in librispeech.")] = "chapter"
     download: Annotated[bool, about("Fetch a public corpus into SRC, if SRC is missing or empty.")] = False
