@@ -16,8 +16,18 @@ _SAMPLES = _FRAMES * RATE // FRAME_RATE
 _HERTZ = np.fft.rfftfreq(_SAMPLES, 1 / RATE).astype(np.float32)
 _OCTAVES = np.log2(np.maximum(_HERTZ, 50) / 1000)
 _VOWELS = [phone for phone in RULES if phone[0] in "AEIOU"]
-_SONORANTS = ["W", "Y", "R", "L", "M", "N", "NG"]
-_OTHERS = [phone for phone in RULES if phone not in _VOWELS + _SONORANTS]
+_RHOTICS, _GLIDES, _NASALS = ["ER", "ER", "R"], ["W", "Y", "L"], ["M", "N", "NG"]
+_OBSTRUENTS = [phone for phone in RULES if phone not in _VOWELS + _RHOTICS + _GLIDES + _NASALS]
+# Phones, their share of all phones, their longest duration in frames, and the spread of log F1 to F3 about the rules.
+_KINDS = (
+    (_VOWELS, 0.33, 32, (0.13, 0.11, 0.08)),
+    (["AH"], 0.2, 32, None),
+    (_RHOTICS, 0.08, 32, (0.13, 0.11, 0.09)),
+    (_GLIDES, 0.06, 12, (0.18, 0.16, 0.09)),
+    (_NASALS, 0.07, 14, (0.18, 0.18, 0.1)),
+    (_OBSTRUENTS, 0.2, 12, (0.18, 0.16, 0.09)),
+    ([SILENCE], 0.06, 32, None),
+)
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -31,7 +41,7 @@ def _wander(rng: np.random.Generator, spread: float, knots: int = 4) -> Array:
 
 def _any_voice(rng: np.random.Generator) -> Voice:
     """A man, a woman or a child. Pitch goes with size, but loosely."""
-    scale, f0, spread = [(1.0, 115, 0.06), (1.16, 205, 0.06), (1.32, 250, 0.08)][rng.integers(3)]
+    scale, f0, spread = [(1.0, 115, 0.07), (1.15, 205, 0.08), (1.3, 250, 0.09)][rng.integers(3)]
     return Voice(
         scale=min(1.6, scale * rng.lognormal(0, spread)),
         f0=f0 * rng.lognormal(0, 0.2) if rng.random() < 0.9 else _log_uniform(rng, 55, 450),
@@ -44,7 +54,7 @@ def _any_vowel(rng: np.random.Generator) -> Array:
     """F1 to F3 anywhere in a man's vowel space, so that the maps do not depend on English."""
     f1 = rng.uniform(240, 820)
     f2 = rng.uniform(400 + 0.7 * f1, 2650 - 1.15 * f1)
-    return np.array([f1, f2, max(f2 + 250, rng.normal(2480, 200))])
+    return np.array([f1, f2, max(f2 + 250, rng.normal(2450, 260))])
 
 
 def _any_speech(voice: Voice, rng: np.random.Generator) -> Controls:
@@ -52,20 +62,20 @@ def _any_speech(voice: Voice, rng: np.random.Generator) -> Controls:
     durations: list[int] = []
     shifts = []
     while (left := _FRAMES - sum(durations)) > 0:
-        kind = rng.choice(5, p=[0.36, 0.2, 0.16, 0.22, 0.06])
-        group = (_VOWELS, ["AH"], _SONORANTS, _OTHERS, [SILENCE])[kind]
+        group, _, longest, spread = _KINDS[rng.choice(len(_KINDS), p=[kind[1] for kind in _KINDS])]
         phones.append(group[rng.integers(len(group))])
-        durations.append(min(left, round(_log_uniform(rng, 5, 12 if kind in (2, 3) else 32))))
-        if phones[-1] in ("AH", "HH", SILENCE):
+        durations.append(min(left, round(_log_uniform(rng, 5, longest))))
+        if spread is None or phones[-1] == "HH":
             shifts.append(_any_vowel(rng) / RULES[phones[-1]].parts[0][:3])
         else:
-            shifts.append(rng.lognormal(0, [0.12, 0.11, 0.06] if kind == 0 else [0.18, 0.16, 0.08]))
+            # Phoneticians call the murmur's low peak F1, where the rules make it a pole of its own.
+            shifts.append(rng.lognormal(0, spread) * (0.6 if group is _NASALS else 1, 1, 1))
     controls = apply_rules(phones, durations, voice, np.array(shifts))
     f1, f2, f3 = (controls.formants[:, k] * _wander(rng, 0.015) for k in range(3))
-    f4 = (2600 * voice.scale + 0.35 * f3) * rng.lognormal(0, 0.06) * _wander(rng, 0.025)
+    f4 = (2600 * voice.scale + 0.35 * f3) * rng.lognormal(0, 0.08) * _wander(rng, 0.025)
     f4 = np.maximum(f4, f3 + rng.uniform(200, 550))
-    f5 = np.maximum(4450 * voice.scale * rng.lognormal(0, 0.07) * _wander(rng, 0.02), f4 + rng.uniform(250, 700))
-    usual = np.array([75, 95, 150, 210, 300]) * voice.scale * rng.lognormal(0, 0.25) * rng.lognormal(0, 0.4, 5)
+    f5 = np.maximum(4450 * voice.scale * rng.lognormal(0, 0.1) * _wander(rng, 0.02), f4 + rng.uniform(250, 700))
+    usual = np.array([75, 95, 150, 210, 300]) * voice.scale * rng.lognormal(0, 0.25) * rng.lognormal(0, 0.5, 5)
     damping = controls.bandwidths[:, :1] / (50 + 0.035 * controls.formants[:, :1])
     return replace(
         controls,
@@ -75,7 +85,7 @@ def _any_speech(voice: Voice, rng: np.random.Generator) -> Controls:
         voicing=controls.voicing * _wander(rng, 0.4) * rng.lognormal(0, 0.05, _FRAMES),
         frication=controls.frication * _log_uniform(rng, 0.1, 1.5),
         frication_centre=controls.frication_centre * rng.lognormal(0, 0.15),
-        nasality=controls.nasality * rng.uniform(0.3, 1.5) + (rng.random() < 0.15) * rng.uniform(0, 0.6),
+        nasality=(1 - controls.nasality) * (rng.random() < 0.15) * rng.uniform(0, 0.6),
     )
 
 
@@ -84,11 +94,13 @@ def _colouring(voice: Voice, rng: np.random.Generator) -> Array:
     gain = rng.normal(0.5, 2) * _OCTAVES - 10 * np.log10(1 + (_HERTZ / _log_uniform(rng, 700, 12000)) ** 2)
     gain += rng.normal(1, 4) / (1 + (_HERTZ / (1.5 * voice.f0)) ** 4)
     knots = np.array([0, 400, 900, 1500, 2200, 3000, 3800, 4600, 5400, 6200, 7000, 8000]) * rng.uniform(0.8, 1.25)
-    gain += np.interp(_HERTZ, knots, rng.normal(0, 2 + knots / 1200))
+    gain += np.interp(_HERTZ, knots, rng.normal(0, 2 + knots / 700))
     for _ in range(rng.integers(4)):  # a pole and a zero, as the nose and the windpipe add
         pole = rng.uniform(250, 4000)
         zero, width = pole + rng.normal(0, 40 + 0.04 * pole), rng.uniform(50, 130) + 0.02 * pole
         gain += 10 * np.log10(((_HERTZ - zero) ** 2 + width**2) / ((_HERTZ - pole) ** 2 + width**2))
+    # Above F4 a real tract is no longer a plain tube, and its spectrum says little about the formants below.
+    gain += rng.normal(0, 10) / (1 + np.exp((rng.uniform(3300, 5000) * voice.scale - _HERTZ) / 250))
     return gain - rng.uniform(0, 20) / (1 + ((_HERTZ - rng.normal(4700, 400) * voice.scale) / 400) ** 2)
 
 
@@ -105,7 +117,7 @@ def _record(spectrum: Array, voice: Voice, rng: np.random.Generator) -> Array:
         )
     if rng.random() < 0.2:  # hum and whine
         noise[np.exp(rng.uniform(3, 7.5, 3)).astype(int)] *= 15
-    spectrum += noise * (10 ** (-rng.uniform(5, 55) / 20) * np.linalg.norm(spectrum) / np.linalg.norm(noise))
+    spectrum += noise * (10 ** (-rng.uniform(6, 60) / 20) * np.linalg.norm(spectrum) / np.linalg.norm(noise))
     if rng.random() < 0.5:
         edge = rng.uniform(3300, 4000) if rng.random() < 0.5 else rng.uniform(4000, 7800)
         spectrum *= 10 ** (-np.clip((_HERTZ - edge) / _log_uniform(rng, 40, 300), 0, 6))

@@ -34,7 +34,7 @@ _FULL_SCALE_DB = 20 * np.log10(32768.0).item()
 _EMPHASIS = (1 + PRE_EMPHASIS**2 - 2 * PRE_EMPHASIS * np.cos(2 * np.pi / RATE * BANDS)).astype(np.float32)
 
 
-class FormantSettings(AudioSettings):
+class FormantSettings(AudioSettings, frozen=True):
     inverse_map: Annotated[
         Literal["network", "codebook", "polynomial"], about("The mapping from a spectrum to formants.")
     ] = "network"

@@ -13,6 +13,7 @@ SUMMARIES = {
     "subset": "Copy a data directory, or choose or hold out speakers.",
     "mfcc": "Compute cepstra.",
     "formants": "Track formants.",
+    "plot": "Draw a spectrogram with formant tracks.",
     "lang": "Make phone and word tables from a lexicon.",
     "lm": "Estimate an n-gram language model.",
     "init": "Make a first model: a flat start, or a tree from alignments.",
