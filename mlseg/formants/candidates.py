@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -95,14 +96,16 @@ def _cosines(ceiling: float, pairs: int) -> Array:
     return matrix.astype(np.float32)
 
 
-def find_poles(powers: Array, ceiling: float, pairs: int) -> tuple[Array, Array]:
-    """Frequencies and bandwidths in Hz, each (pairs, frames), of an all-pole model of the spectrum below `ceiling`.
+def find_poles(powers: Array, analyses: Sequence[tuple[float, int]]) -> tuple[Array, Array]:
+    """Frequencies and bandwidths in Hz, each (poles, frames), from one all-pole model for each analysis.
 
-    They are in no order. A pair of real poles, or one that did not settle, has an infinite bandwidth.
+    An analysis is a ceiling in Hz and the number of pole pairs that model the spectrum below it. A pair of real
+    poles, or one that did not settle, has an infinite bandwidth.
     """
-    u, v, step = quadratic_factors(predictors(_cosines(ceiling, pairs) @ powers))
+    factors = [quadratic_factors(predictors(_cosines(*analysis) @ powers)) for analysis in analyses]
+    u, v, step = np.concatenate(factors, axis=1)
+    hertz = np.array([[ceiling / math.pi] for ceiling, pairs in analyses for _ in range(pairs)], np.float32)
     squared_radius = np.clip(-v, 1e-6, 0.9999)
     cosine = u / (2 * np.sqrt(squared_radius))
-    bandwidth = np.log(squared_radius) * (-ceiling / math.pi)
-    bandwidth[~((np.abs(cosine) < 1) & (step < 0.02))] = np.inf
-    return np.arccos(np.clip(cosine, -0.9999, 0.9999)) * (ceiling / math.pi), bandwidth
+    bandwidth = np.where((np.abs(cosine) < 1) & (step < 0.02), -hertz * np.log(squared_radius), np.inf)
+    return hertz * np.arccos(np.clip(cosine, -0.9999, 0.9999)), bandwidth

@@ -10,7 +10,7 @@ from mlseg.formants.waveform import FRAME_RATE, Controls, Voice, synthesise
 from mlseg.runtime.jit import Array
 
 _FRAMES = 40
-_KEPT = 16  # frames of each recording
+_KEPT = 20  # frames of each recording
 _RECORDINGS = 2  # of each utterance
 _SAMPLES = _FRAMES * RATE // FRAME_RATE
 _HERTZ = np.fft.rfftfreq(_SAMPLES, 1 / RATE).astype(np.float32)
@@ -76,6 +76,7 @@ def _any_speech(voice: Voice, rng: np.random.Generator) -> Controls:
     f4 = np.maximum(f4, f3 + rng.uniform(200, 550))
     f5 = np.maximum(4450 * voice.scale * rng.lognormal(0, 0.1) * _wander(rng, 0.02), f4 + rng.uniform(250, 700))
     usual = np.array([75, 95, 150, 210, 300]) * voice.scale * rng.lognormal(0, 0.25) * rng.lognormal(0, 0.5, 5)
+    usual[0] *= max(1, 3 * voice.breath) ** rng.random()  # a leaky glottis damps F1
     damping = controls.bandwidths[:, :1] / (50 + 0.035 * controls.formants[:, :1])
     return replace(
         controls,
@@ -95,9 +96,12 @@ def _colouring(voice: Voice, rng: np.random.Generator) -> Array:
     gain += rng.normal(1, 4) / (1 + (_HERTZ / (1.5 * voice.f0)) ** 4)
     knots = np.array([0, 400, 900, 1500, 2200, 3000, 3800, 4600, 5400, 6200, 7000, 8000]) * rng.uniform(0.8, 1.25)
     gain += np.interp(_HERTZ, knots, rng.normal(0, 2 + knots / 700))
-    for _ in range(rng.integers(4)):  # a pole and a zero, as the nose and the windpipe add
-        pole = rng.uniform(250, 4000)
-        zero, width = pole + rng.normal(0, 40 + 0.04 * pole), rng.uniform(50, 130) + 0.02 * pole
+    # The nose and the windpipe add poles, each with a zero near it. An open glottis brings out the windpipe's first.
+    poles = list(rng.uniform(250, 4000, rng.integers(4)))
+    if rng.random() < 0.3:
+        poles.append(rng.normal(520, 70) * voice.scale)
+    for pole in poles:
+        zero, width = pole + rng.normal(30, 60 + 0.04 * pole), rng.uniform(40, 130) + 0.02 * pole
         gain += 10 * np.log10(((_HERTZ - zero) ** 2 + width**2) / ((_HERTZ - pole) ** 2 + width**2))
     # Above F4 a real tract is no longer a plain tube, and its spectrum says little about the formants below.
     gain += rng.normal(0, 10) / (1 + np.exp((rng.uniform(3300, 5000) * voice.scale - _HERTZ) / 250))

@@ -79,7 +79,7 @@ class Codebook:
 
     @classmethod
     def fit(cls, features: Array, formants: Array, seed: int, size: int = 2048, hypotheses: int = 4) -> Self:
-        rng = np.random.default_rng(seed)
+        rng, features, formants = np.random.default_rng(seed), features[: 400 * size], formants[: 400 * size]
         projection, offset = _envelope_projection(features, 24)
         points = np.concatenate([features[block] @ projection + offset for block in _blocks(len(features))])
         entries = _cluster(points[: 100 * size], min(size, len(points) // 50), rng)
@@ -87,7 +87,9 @@ class Codebook:
         weights = np.zeros((len(entries), hypotheses), np.float32)
         means, spreads = np.zeros((2, len(entries), hypotheses, FORMANTS), np.float32)
         for entry in range(len(entries)):
-            members = bins[nearest == entry] if entry in nearest else bins[:1000]
+            members = bins[nearest == entry]
+            if len(members) == 0:
+                members = bins[:1000]
             means[entry] = _cluster(members, hypotheses, rng)
             owner = np.eye(hypotheses)[_nearest(members, means[entry])]
             sizes = owner.sum(axis=0)
@@ -155,7 +157,7 @@ class Perceptron:
     parameters: Array
 
     @classmethod
-    def fit(cls, features: Array, formants: Array, seed: int, epochs: int = 5, batch: int = 512) -> Self:
+    def fit(cls, features: Array, formants: Array, seed: int, epochs: int = 4, batch: int = 512) -> Self:
         rng, bins = np.random.default_rng(seed), to_bins(formants)
         mean, axes, variances = _principal_axes(features)
         # Level and tilt would swamp the peaks. Inputs are partly whitened, by a map that ends up in the first layer.

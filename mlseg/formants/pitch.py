@@ -26,28 +26,34 @@ def _correlation_peaks(padded: Array, taps: Array, frames: int) -> Array:
     """The height and the exact period of the peak at each lag, (2, frames, lags). The height is 0 away from peaks."""
     count = (len(padded) - _TAPS) // _DECIMATION
     low, energy = np.zeros(count, np.float32), np.zeros(count + 1, np.float64)
-    drift = np.float32(0)
+    # Indices are unsigned, since a test for negative ones would keep the sums from being vectorised.
     for n in range(count):
-        window, value = padded[_DECIMATION * n :], np.float32(0)
+        value = np.float32(0)
         for k in range(_TAPS):
-            value += taps[k] * window[k]
-        drift = value if n == 0 else drift + np.float32(0.12) * (value - drift)  # takes out offsets and rumble
-        low[n] = value - drift + np.float32(1e-6)
-        energy[n + 1] = energy[n] + low[n] * low[n]
+            value += taps[k] * padded[np.uintp(_DECIMATION * n + k)]
+        low[n] = value
+    drift, total = low[0], 0.0
+    for n in range(count):
+        drift = np.float32(0.88) * drift + np.float32(0.12) * low[n] + np.float32(1e-6)  # offsets and rumble
+        low[n] -= drift
+        total += low[n] * low[n]
+        energy[n + 1] = total
+    scale = np.zeros(count, np.float32)
+    for n in range(count - _WINDOW):
+        scale[n] = 1 / math.sqrt(energy[np.uintp(n + _WINDOW)] - energy[n] + 1)
     peaks, curve = np.zeros((2, frames, _LAGS), np.float32), np.zeros(_LAGS + 2, np.float32)
     for t in range(frames):
         for i in range(_LAGS + 2):
             lag = _SHORTEST - 1 + i
-            first = _MARGIN + _CENTRE + _HOP * t - (_WINDOW + lag) // 2
-            early, late, product = low[first:], low[first + lag :], np.float32(0)
+            early = _MARGIN + _CENTRE + _HOP * t - (_WINDOW + lag) // 2
+            product = np.float32(0)
             for n in range(_WINDOW):
-                product += early[n] * late[n]
-            powers = (energy[first + _WINDOW] - energy[first]) * (energy[first + lag + _WINDOW] - energy[first + lag])
-            curve[i] = product / math.sqrt(np.float32(powers + 1))
+                product += low[np.uintp(early + n)] * low[np.uintp(early + lag + n)]
+            curve[i] = product * scale[np.uintp(early)] * scale[np.uintp(early + lag)]
         for i in range(_LAGS):
             left, top, right = curve[i], curve[i + 1], curve[i + 2]
             peaks[1, t, i] = _SHORTEST + i
-            if top > left and top >= right and top > 0:
+            if top > 0.2 and top > left and top >= right:
                 offset = (right - left) / (4 * top - 2 * left - 2 * right)
                 peaks[0, t, i] = top + (right - left) * offset / 4
                 peaks[1, t, i] += offset

@@ -62,14 +62,13 @@ def band_powers(samples: Array) -> tuple[Array, Array]:
     return smooth(powers, _NEAR, 1), energy / spectrum.length + _SILENT
 
 
-def describe(powers: Array) -> Array:
+def describe(powers: Array, step: int = 1) -> Array:
     """The input to the inverse maps, (frames, FEATURES): the log spectrum, and that of the 150 ms around it.
 
-    Both are relative to the frame's peak, so the recording level does not matter.
+    Both are relative to the frame's peak, so the recording level does not matter. Every `step`th frame is taken.
     """
-    features = np.empty((FEATURES, powers.shape[1]), np.float32)
-    np.log(powers, out=features[: len(BANDS)])
-    np.log(smooth(powers, _FAR, 2), out=features[len(BANDS) :])
+    features = np.concatenate([powers[:, ::step], smooth(powers, _FAR, 2)[:, ::step]])
+    np.log(features, out=features)
     features -= features[: len(BANDS)].max(axis=0) - _RANGE / 2
     return np.clip(features, -_RANGE / 2, _RANGE, out=features).T
 

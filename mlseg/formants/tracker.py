@@ -10,7 +10,7 @@ from mlseg.features.cepstra import frame_count
 from mlseg.features.spectrum import PRE_EMPHASIS, frame_sizes
 from mlseg.formants import columns
 from mlseg.formants.candidates import find_poles
-from mlseg.formants.continuity import follow, glides, take_peaks
+from mlseg.formants.continuity import REACH, follow, glides, take_peaks
 from mlseg.formants.grid import STEP, to_hertz
 from mlseg.formants.inverse import InverseMap, load_map
 from mlseg.formants.pitch import track_pitch
@@ -23,13 +23,17 @@ from mlseg.runtime.settings import about
 # A long recording is tracked a piece at a time, with enough overlap that continuity does not notice the joins.
 _PIECE, _OVERLAP = 2000, 100
 
-_EVIDENCE_WEIGHT = 0.3  # neighbouring frames share most of their samples, so each counts for less than one
-_MOVES = glides(np.full(columns.FORMANTS, 2.0))
-_JUMP = np.float32(1e-6)
-_PEAK_WIDTH = 4
-_CAPTURE = np.array([0.12, 0.07, 0.05, 0.05], np.float32)[:, None, None]  # how far a pole may be, in log frequency
-_CALIBRATION = np.array([0.6, 0.6, 0.6, 0.6], np.float32)
+_EVIDENCE_WEIGHT = 0.4  # neighbouring frames share most of their samples, so each counts for less than one
+_MOVES = glides(np.full(columns.FORMANTS, 2.5))
+_JUMP = np.float32(1e-5)
+_PEAK_WIDTH = 4  # bins
+_CAPTURE = np.array([0.11, 0.063, 0.045, 0.045], np.float32)[:, None, None]  # how far off a pole may be, in log Hz
+_SHARP = 200.0  # a pole with this bandwidth counts half
+_GUESS_WEIGHT, _GUESS_BANDWIDTH = 0.08, 500.0
+# The one scale for each formant that is fitted to measurements of real speech. F4 has none, and takes F3's.
+_CALIBRATION = np.array([0.78, 0.74, 0.57, 0.57], np.float32)
 _UNKNOWN = np.array([0.3, 0.25, 0.15, 0.12], np.float32)  # relative deviation of a formant that cannot be seen
+_VOICE_BANDS = slice(*np.searchsorted(BANDS, [150, 3000]))
 _FULL_SCALE_DB = 20 * np.log10(32768.0).item()
 _EMPHASIS = (1 + PRE_EMPHASIS**2 - 2 * PRE_EMPHASIS * np.cos(2 * np.pi / RATE * BANDS)).astype(np.float32)
 
@@ -45,21 +49,55 @@ def _ramp(values: Array, zero: float, one: float) -> Array:
     return np.minimum(np.maximum((values - zero) / (one - zero), 0), 1)
 
 
-def _candidates(powers: Array, edge: float) -> tuple[Array, Array]:
-    """Poles from several analyses, each allowing about one resonance a kilohertz."""
-    low = min(edge, 5500)
-    plans = [(edge, round(edge / 1000)), (min(edge, 7700), round(edge / 1100)), (low, round(low / 920))]
-    frequencies, bandwidths = zip(*(find_poles(powers, *plan) for plan in dict.fromkeys(plans)), strict=True)
-    return np.concatenate(frequencies), np.concatenate(bandwidths)
+def _voicing(periodicity: Array, powers: Array) -> Array:
+    """A frame is voiced if it is periodic and stands above the background, which may hum."""
+    level = 10 * np.log10(powers[_VOICE_BANDS].sum(axis=0))
+    ranked = np.sort(level)
+    background = max(ranked[-1] - 55, min(ranked[len(level) // 20] + 2, ranked[-1] - 25))
+    return _ramp(periodicity, 0.3, 0.7) * _ramp(level, background, background + 6)
 
 
-def _refine(guess: Array, poles: Array, widths: Array) -> tuple[Array, Array]:
-    """Move each formant, (frames, 4), to the mean of the sharp poles near it. Returns frequencies and bandwidths."""
+def _between(values: Array, frames: int, limit: float = np.inf) -> Array:
+    """From every other frame to all. Neighbours that differ by more than `limit` are not averaged."""
+    result = np.repeat(values, 2, axis=0)
+    change = values[1:] - values[:-1]
+    result[1:-1:2] += change / 2 * (np.abs(change) <= limit)
+    return result[:frames]
+
+
+def _hypotheses(powers: Array, voicing: Array, inverse: InverseMap, count: int) -> Iterator[tuple[Array, Array, Array]]:
+    """The peaks of each formant's posterior, best first: frequency, probability, and relative spread about it.
+
+    The inverse map sees every other frame, which loses nothing, since its input is smoothed over time.
+    """
+    scores = inverse.scores(describe(powers, 2))
+    scores -= scores.max(axis=2, keepdims=True)
+    scores *= (_EVIDENCE_WEIGHT * (0.3 + 0.7 * voicing[::2]))[:, None, None]
+    posterior = follow(np.exp(np.maximum(scores, -16, out=scores), out=scores), _MOVES, _JUMP)
+    for _ in range(count):
+        centre, mass, distance = take_peaks(posterior, _PEAK_WIDTH)
+        frequency = to_hertz(_between(centre, len(voicing), 1.5 * REACH))
+        yield frequency, _between(mass, len(voicing)), _between(STEP * distance, len(voicing))
+
+
+def _analyses(edge: float) -> list[tuple[float, int]]:
+    """Ceilings and numbers of pole pairs, from a resonance in 1,150 Hz, as in a woman, to one in 900, as in a man."""
+    plans = (edge, 1150), (min(0.92 * edge, 7000), 1000), (min(edge, 5500), 900)
+    return [(ceiling, round(ceiling / spacing)) for ceiling, spacing in plans]
+
+
+def _refine(guess: Array, poles: Array, widths: Array) -> tuple[Array, Array, Array]:
+    """Move each formant, (frames, 4), to the mean of the sharp poles that are near it and nearer to no other.
+
+    Returns frequencies, bandwidths, and the total weight of those poles.
+    """
     distance = np.square((np.log(poles) - np.log(np.ascontiguousarray(guess.T))[:, None]) / _CAPTURE)
-    weights = np.exp(-0.5 * np.minimum(distance, 60)) * (distance == distance.min(axis=0)) / (1 + (widths / 300) ** 2)
-    total = weights.sum(axis=1).T + 0.03
-    frequency = (np.einsum("kpt,pt->tk", weights, poles) + 0.03 * guess) / total
-    return frequency, (np.einsum("kpt,pt->tk", weights, np.minimum(widths, 1e4)) + 0.03 * 500) / total
+    weights = np.exp(-0.5 * np.minimum(distance, 60)) * (distance == distance.min(axis=0))
+    weights *= 1 / (1 + np.square(widths / _SHARP))
+    support = weights.sum(axis=1).T + _GUESS_WEIGHT
+    frequency = np.einsum("kpt,pt->tk", weights, poles) + _GUESS_WEIGHT * guess
+    bandwidth = np.einsum("kpt,pt->tk", weights, np.minimum(widths, RATE)) + _GUESS_WEIGHT * _GUESS_BANDWIDTH
+    return frequency / support, bandwidth / support, support
 
 
 def _amplitudes(powers: Array, frequency: Array) -> Array:
@@ -74,35 +112,28 @@ def _amplitudes(powers: Array, frequency: Array) -> Array:
 def _track_piece(samples: Array, inverse: InverseMap, alternatives: int) -> Array:
     powers, energy = band_powers(samples)
     edge = upper_edge(powers)
-    intensity = 10 * np.log10(energy) - _FULL_SCALE_DB
     f0, periodicity = track_pitch(samples, len(energy))
-    voicing = _ramp(periodicity, 0.3, 0.7) * _ramp(intensity - intensity.max(), -50, -35)
-
-    scores = inverse.scores(describe(powers))
-    scores -= scores.max(axis=2, keepdims=True)
-    scores *= (_EVIDENCE_WEIGHT * (0.3 + 0.7 * voicing))[:, None, None]
-    posterior = follow(np.exp(np.maximum(scores, -12, out=scores), out=scores), _MOVES, _JUMP)
-    centre, _, distance = take_peaks(posterior, _PEAK_WIDTH)
-    frequency, bandwidth = _refine(to_hertz(centre), *_candidates(powers, edge))
+    voicing = _voicing(periodicity, powers)
+    (guess, _, doubt), *others = _hypotheses(powers, voicing, inverse, 1 + alternatives)
+    frequency, bandwidth, support = _refine(guess, *find_poles(powers, _analyses(edge)))
     frequency.sort(axis=1)
 
+    # A value is trusted less where the inverse map is unsure, where the poles disagree with it, and where they are weak.
+    spread = _CALIBRATION * np.hypot(doubt, np.log(frequency / guess)) / np.sqrt(support + 0.3)
     seen = voicing[:, None] * _ramp(frequency, edge, edge - 100)
-    spread = np.hypot(_CALIBRATION * STEP * distance, _UNKNOWN * (1 - seen) ** 2)
+    spread = np.hypot(np.minimum(spread, _UNKNOWN), _UNKNOWN * (1 - seen) ** 2)
     measured = (seen >= 0.5) & (spread < _UNKNOWN / 2)
 
-    table = np.empty((len(energy), len(columns.COLUMNS) + 2 * columns.FORMANTS * alternatives), np.float32)
+    table = np.empty((len(energy), len(columns.COLUMNS)), np.float32)
     table[:, columns.FREQUENCY] = frequency
     table[:, columns.DEVIATION] = frequency * spread
     table[:, columns.AMPLITUDE] = _amplitudes(powers, frequency)
     table[:, columns.BANDWIDTH] = bandwidth
     table[:, columns.VOICING] = voicing
     table[:, columns.F0] = f0 * (voicing >= 0.5)
-    table[:, columns.INTENSITY] = intensity
+    table[:, columns.INTENSITY] = 10 * np.log10(energy) - _FULL_SCALE_DB
     table[:, columns.MEASURED] = np.logical_and.accumulate(measured, axis=1).sum(axis=1)
-    for start in range(len(columns.COLUMNS), table.shape[1], 2 * columns.FORMANTS):
-        centre, mass, _ = take_peaks(posterior, _PEAK_WIDTH)
-        table[:, start : start + 2 * columns.FORMANTS] = np.hstack([to_hertz(centre), mass])
-    return table
+    return np.hstack([table, *(part for other in others for part in other[:2])])
 
 
 def _pieces(blocks: Iterable[Array]) -> Iterator[tuple[Array, slice]]:

@@ -1,0 +1,209 @@
+#!/usr/bin/env python3
+"""Compare `mlseg formants` with Praat's Burg analysis and fasttrackpy, and print Markdown tables.
+
+Needs mlseg's `peers` extra, and a folder of corpora that holds `hillenbrand` (for accuracy) and `an4` (for speed).
+`hillenbrand` has audio/ID.flac, formants.csv (utt,time,f1,f2,f3) and vowels.csv (utt,speaker,word,start,end); an id
+starts with its speaker, such as m01, whose letter stands for man, woman, boy or girl.
+"""
+
+import csv
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import zlib
+from collections import defaultdict
+from pathlib import Path
+
+import click
+import numpy as np
+import soundfile
+import soxr
+
+from mlseg import stages
+from mlseg.features.cepstra import frame_times
+from mlseg.formants.inverse import INVERSE_MAPS
+from mlseg.formats.archive import read_archive
+
+GROUPS = {"men": "m", "women": "w", "boys": "b", "girls": "g"}
+GROSS = 0.2
+INTERVAL = 1.645
+SNR_DB = 15
+
+PRAAT_PROGRAM = """import sys, parselmouth
+for line in open(sys.argv[1]):
+    parselmouth.Sound(line.rstrip("\\n").split(" ", 1)[1]).to_formant_burg(time_step=0.01)
+"""
+# A child's peak memory counts its parent's, so a small process of its own starts it.
+MEMORY_PROGRAM = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+
+
+def read_reference(folder):
+    """For each utterance, rows of time, F1, F2 and F3, with NaN where a formant was not measurable."""
+    points = defaultdict(list)
+    with (folder / "formants.csv").open() as file:
+        for row in csv.DictReader(file):
+            points[row["utt"]].append([float(row[name] or "nan") for name in ("time", "f1", "f2", "f3")])
+    return {key: np.array(points[key]) for key in sorted(points)}
+
+
+def narrowed(samples, rate, _key):
+    return soxr.resample(samples, rate, 8000), 8000
+
+
+def noisy(samples, rate, key):
+    noise = np.random.default_rng(zlib.crc32(key.encode())).standard_normal(len(samples))
+    return samples + noise * samples.std() * 10 ** (-SNR_DB / 20), rate
+
+
+def altered(files, change, folder):
+    folder.mkdir()
+    for file in files:
+        samples, rate = change(*soundfile.read(file), file.stem)
+        soundfile.write(folder / f"{file.stem}.wav", 0.9 * samples / np.abs(samples).max(), rate)
+    return [folder / f"{file.stem}.wav" for file in files]
+
+
+def run_mlseg(files, inverse_map="network"):
+    """Each tracker gives, for each utterance, times and columns: F1 to F3, then their deviations if it has them."""
+    with tempfile.TemporaryDirectory() as folder:
+        stages.formants(*files, out=folder, inverse_map=inverse_map, jobs=1)
+        tables = read_archive(Path(folder) / "formants.ark")
+        return {key: (frame_times(len(table)), table[:, [0, 1, 2, 4, 5, 6]]) for key, table in tables}
+
+
+def run_praat(files, ceilings=None, count=5):
+    import parselmouth
+    from parselmouth.praat import call
+
+    tracks = {}
+    for file in files:
+        ceiling = ceilings[file.stem[0]] if ceilings else 5500
+        formant = parselmouth.Sound(str(file)).to_formant_burg(0.01, count, ceiling)
+        values = np.array([call(formant, "To Matrix", k).values[0] for k in (1, 2, 3)]).T
+        tracks[file.stem] = formant.xs(), np.where(values > 0, values, np.nan)
+    return tracks
+
+
+def run_fasttrack(files, folder):
+    import fasttrackpy
+
+    with (folder / "vowels.csv").open() as file:
+        spans = {row["utt"]: (float(row["start"]), float(row["end"])) for row in csv.DictReader(file)}
+    tracks = {}
+    for file in files:
+        start, end = spans[file.stem]
+        winner = fasttrackpy.process_audio_file(file, xmin=start, xmax=end).winner
+        tracks[file.stem] = start + winner.time_domain, winner.smoothed_formants[:3].T
+    return tracks
+
+
+def sample_at(points, times, track):
+    known = np.isfinite(track)
+    return np.interp(points, times[known], track[known]) if known.any() else np.zeros(len(points))
+
+
+def score(name, tracks, reference, formants=3):
+    """A table row, over the utterances in `reference`."""
+    truth = np.concatenate([points[:, 1 : formants + 1] for points in reference.values()])
+    found = np.concatenate(
+        [
+            np.transpose([sample_at(points[:, 0], tracks[key][0], column) for column in tracks[key][1].T])
+            for key, points in reference.items()
+        ]
+    )
+    errors, known = np.abs(found[:, :formants] - truth), np.isfinite(truth)
+    means = np.nanmean(errors, axis=0)
+    covered = ""
+    if found.shape[1] > 3:
+        inside = (errors <= INTERVAL * found[:, 3 : 3 + formants]).sum(axis=0) / known.sum(axis=0)
+        covered = " / ".join(f"{100 * share:.1f}" for share in inside)
+    gross = 100 * (errors > GROSS * truth).sum() / known.sum()
+    each = " / ".join(f"{mean:.1f}" for mean in means)
+    print(f"| {name} | {each} | {means.mean():.1f} | {gross:.2f} | {covered} |", flush=True)
+
+
+def heading(title):
+    print(f"\n| {title} | Error by formant, Hz | Mean | Gross, % | Within the 90% interval, % |\n" + "| --- " * 5 + "|")
+
+
+def accuracy(folder, scratch):
+    reference = read_reference(folder)
+    files = [folder / "audio" / f"{key}.flac" for key in reference]
+    speakers = sorted({key[:3] for key in reference})
+    ours, praat = run_mlseg(files), run_praat(files)
+    heading("Clean, 16 kHz")
+    score("mlseg (network)", ours, reference)
+    for name in list(INVERSE_MAPS)[1:]:
+        score(f"mlseg, {name}", run_mlseg(files, name), reference)
+    score("Praat, defaults", praat, reference)
+    score("Praat, told the group", run_praat(files, {"m": 5000, "w": 5500, "b": 6500, "g": 6500}), reference)
+    score("fasttrackpy, told the vowel's span", run_fasttrack(files, folder), reference)
+
+    heading("By speaker")
+    subsets = {name: [speaker for speaker in speakers if speaker[0] == letter] for name, letter in GROUPS.items()}
+    for name, chosen in (subsets | {"development half": speakers[::2], "other half": speakers[1::2]}).items():
+        part = {key: points for key, points in reference.items() if key[:3] in chosen}
+        score(f"mlseg, {name}", ours, part)
+        score(f"Praat, {name}", praat, part)
+
+    narrow = altered(files, narrowed, scratch / "narrow")
+    heading("8 kHz, F1 and F2")
+    score("mlseg", run_mlseg(narrow), reference, 2)
+    score("Praat, defaults", run_praat(narrow), reference, 2)
+    score("Praat, 4 formants below 4,000 Hz", run_praat(narrow, dict.fromkeys("mwbg", 4000), 4), reference, 2)
+
+    rough = altered(files, noisy, scratch / "noisy")
+    heading(f"White noise, {SNR_DB} dB SNR")
+    score("mlseg", run_mlseg(rough), reference)
+    score("Praat, defaults", run_praat(rough), reference)
+
+
+def timed(command):
+    start = time.perf_counter()
+    subprocess.run(command, check=True, stderr=subprocess.DEVNULL, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+    return time.perf_counter() - start
+
+
+def speed(folder, scratch, repeats):
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    files = sorted(path for path in folder.absolute().rglob("*") if path.suffix in (".wav", ".flac"))
+    seconds = sum(soundfile.info(file).duration for file in files)
+    (scratch / "wav.scp").write_text("".join(f"{file.stem} {file}\n" for file in files))
+    mlseg = [sys.executable, "-m", "mlseg", "formants", "--jobs", "1"]
+    timed([*mlseg, files[0], "--out", scratch / "compiled"])
+    commands = {"mlseg": [*mlseg, scratch], "Praat": [sys.executable, "-c", PRAAT_PROGRAM, scratch / "wav.scp"]}
+    best = np.min([[timed(command) for command in commands.values()] for _ in range(repeats)], axis=0)
+    print(
+        f"\n| {seconds / 60:.0f} minutes, one core | Whole process, s | x real time | x Praat |\n" + "| --- " * 4 + "|"
+    )
+    for name, taken in zip(commands, best, strict=True):
+        print(f"| {name} | {taken:.2f} | {seconds / taken:.0f} | {best[-1] / taken:.1f} |")
+
+    with soundfile.SoundFile(scratch / "hour.wav", "w", 16000, 1) as hour:
+        while hour.frames < 3600 * 16000:
+            hour.write(soundfile.read(files[hour.frames % len(files)], dtype="int16")[0])
+    command = [*mlseg, scratch / "hour.wav", "--out", scratch / "hour", "--csv", scratch / "hour.csv"]
+    peak = subprocess.run([sys.executable, "-c", MEMORY_PROGRAM, *command], check=True, capture_output=True).stdout
+    print(f"\nAn hour in one file, to an archive and CSV: {int(peak) / 1e6:.0f} MB at the peak.")
+
+
+@click.command(help=__doc__)
+@click.option("--corpora", envvar="MLSEG_CORPORA", required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--only", type=click.Choice(["accuracy", "speed"]), help="Run one part; speed includes memory.")
+@click.option("--repeats", default=2, show_default=True, help="Timings of each program; the best is shown.")
+def main(corpora, only, repeats):
+    with tempfile.TemporaryDirectory() as scratch:
+        if only != "speed":
+            accuracy(corpora / "hillenbrand", Path(scratch))
+        if only != "accuracy":
+            speed(corpora / "an4", Path(scratch), repeats)
+
+
+if __name__ == "__main__":
+    main()
