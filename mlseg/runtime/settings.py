@@ -38,12 +38,12 @@ class _Loader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
     def construct_scalar(self, node: Any) -> Any:
-        return None if node.value in ("", "~", "null") else super().construct_scalar(node)
+        return None if node.value in ("", "~", "null") and not node.style else super().construct_scalar(node)
 
 
 def _read_config(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.load(read_text(path), _Loader) or {}
+        values = yaml.load(read_text(path).replace("\u00a0", " ").expandtabs(), _Loader) or {}
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}:{mark.line + 1}" if mark else path
