@@ -14,7 +14,7 @@ import soxr
 from numpy.typing import NDArray
 
 from mlseg.formats.datadir import Utterance, audio_state, distinct_ids, is_command
-from mlseg.formats.sound import UNKNOWN_LENGTH, Sound, open_sound
+from mlseg.formats.sound import Sound, open_sound
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.settings import Settings, about
 
@@ -97,13 +97,15 @@ def _native_blocks(sound: Sound, utterance: Utterance) -> Iterator[Samples]:
         count = min(last - position, _BLOCK_VALUES // sound.channels)
         block = sound.read(count, "int16" if integers else "float32", always_2d=True)
         if len(block) == 0:
-            if last > UNKNOWN_LENGTH:
+            if not sound.length_is_known:
                 return
             raise MlsegError(f"{utterance.audio}: the file is truncated at {position / sound.samplerate:.2f} s")
         position += len(block)
         if not integers and not np.abs(block).max() < _MAX_AMPLITUDE:
             raise MlsegError(f"{utterance.audio}: the file is damaged: some samples are huge or not numbers")
         yield block.astype(np.float32) if integers else block * _FULL_SCALE
+    if position == sound.frames and sound.stopped_early():
+        raise MlsegError(f"{utterance.audio}: this MP3 has no length in its header, so its end is lost; convert to WAV")
 
 
 def _mixing_weights(blocks: Iterable[Samples], channels: int) -> Samples:
@@ -154,7 +156,8 @@ def audio_info(utterance: Utterance, *, allow_pipes: bool = False) -> AudioInfo:
     """The file's own rate and channels, and the utterance's length."""
     with _open(utterance, allow_pipes) as sound:
         first, last = _span(sound, utterance)
-        count = sum(map(len, _native_blocks(sound, utterance))) if last > UNKNOWN_LENGTH else last - first
+        guessed = last == sound.frames and not sound.length_is_known
+        count = sum(map(len, _native_blocks(sound, utterance))) if guessed else last - first
         return AudioInfo(sound.samplerate, count / sound.samplerate, sound.channels)
 
 

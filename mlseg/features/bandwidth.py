@@ -19,7 +19,7 @@ def _rates(paths: Sequence[str], allow_pipes: bool) -> dict[str, int]:
     rates = {}
     for audio in paths:
         try:
-            rates[audio] = audio_info(Utterance("", "", "", audio), allow_pipes=allow_pipes).rate
+            rates[audio] = audio_info(Utterance("", "", "", audio, end=0), allow_pipes=allow_pipes).rate
         except MlsegError:
             continue  # reported when its turn comes to be read
     return rates

@@ -21,11 +21,19 @@ _MAX_PHONES_IN_WORD = 200
 _MAX_WHOLE_WORD_UNITS = 100
 
 
+def _check_columns(path: Path, lines: list[tuple[int, str]]) -> None:
+    """In a spreadsheet's export, the column with the spaces holds the phones. It must come last, after the word."""
+    misplaced = [number for number, line in lines if re.search(r"\S \S[^\t]*\t", line)]
+    if len(misplaced) > len(lines) / 2:
+        raise MlsegError(f"{path}:{misplaced[0]}: put the word in the first column and its phones in the last")
+
+
 def _split_rows(path: Path) -> Rows:
     """(line, word, fields). Where tabs set off the words, one with a space in it is joined by underscores."""
     lines = [(number, _COMMENT.sub("", line).strip()) for number, line in read_lines(path)]
     lines = [(number, unicodedata.normalize("NFC", line)) for number, line in lines if line]
     tabbed = sum("\t" in line and " " not in line.partition("\t")[0] for _, line in lines) > len(lines) / 2
+    _check_columns(path, lines)
     rows = []
     for number, line in lines:
         if tabbed and "\t" in line:
@@ -45,16 +53,20 @@ def _split_rows(path: Path) -> Rows:
 
 def _check_layout(path: Path, rows: Rows) -> None:
     """Refuse what would otherwise pass for a lexicon with strange words and phones."""
-    separated = [number for number, word, fields in rows if re.search(r".[,;|]", word) or fields[:1] in (["="], [":"])]
+    separated = [
+        number for number, word, fields in rows if re.search(r".[,;|]|:$", word) or fields[:1] in (["="], [":"])
+    ]
     if len(separated) > len(rows) / 2:
         raise MlsegError(f"{path}:{separated[0]}: put a space or a tab between a word and its phones, and nothing else")
     uses = Counter(field for _, _, fields in rows for field in fields)
     single = sum(len(fields) == 1 for _, _, fields in rows)
-    if single > 0.9 * len(rows) and len(uses) > max(_MAX_WHOLE_WORD_UNITS, len(rows) / 2):
+    joined = sum(bool(re.search(r".[,;].", "".join(fields[-1:]))) for _, _, fields in rows) > len(rows) / 2
+    if joined or (single > 0.9 * len(rows) and len(uses) > max(_MAX_WHOLE_WORD_UNITS, len(rows) / 2)):
         raise MlsegError(f"{path}:{rows[0][0]}: put spaces between the phones of a word")
     wordlike = {field for field in uses if _HEADING.search(field)}
-    for number, _, fields in rows[:_HEADING_LINES]:
-        if len(wordlike) < len(uses) / 4 and any(field in wordlike and uses[field] == 1 for field in fields):
+    for number, word, fields in rows[:_HEADING_LINES]:
+        odd = [field for field in fields if field in wordlike and uses[field] == 1 and field.lower() != word.lower()]
+        if odd and len(wordlike) < len(uses) / 4:
             raise MlsegError(f"{path}:{number}: this looks like a heading, not a pronunciation; start it with #")
 
 

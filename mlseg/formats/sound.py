@@ -5,19 +5,33 @@ import os
 import re
 import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import soundfile
 
 from mlseg.runtime.errors import MlsegError
 
-UNKNOWN_LENGTH = 1 << 60  # libsndfile reports more frames than this for a stream with no length
+_UNKNOWN_LENGTH = 1 << 60  # libsndfile reports more frames than this for a stream with no length
 _MAX_CHUNKS = 1000
 _MAX_OGG_PAGE = 65307
+_MAX_MP3_TRAILER = 4096
 
 
 class Sound(soundfile.SoundFile):
+    """Where `length_is_known` is false, `frames` is a guess, and reading stops there at the latest."""
+
+    def __init__(self, file: io.FileIO) -> None:
+        # Without a name to go by, libsndfile judges by content, and takes no junk for headerless audio.
+        super().__init__(file if isinstance(file, _OpenEndedWave) else os.dup(file.fileno()))
+        self._source = file
+        self.length_is_known = _mp3_has_length(file.name) if self.format == "MP3" else self.frames < _UNKNOWN_LENGTH
+
+    def stopped_early(self) -> bool:
+        """After reading `frames` samples: whether that guess left some of the file unread."""
+        left = os.fstat(self._source.fileno()).st_size - self._source.tell()
+        return not self.length_is_known and left > _MAX_MP3_TRAILER
+
     def seekable(self) -> bool:
         """Stops soundfile from seeking after each read, which is slow and puts glitches into MP3. `seek` works."""
         return False
@@ -26,7 +40,9 @@ class Sound(soundfile.SoundFile):
 class _OpenEndedWave(io.FileIO):
     """A WAV file whose data length, stored at `position`, reads as "up to the end of the file"."""
 
-    position = 0
+    def __init__(self, path: str, position: int) -> None:
+        super().__init__(path)
+        self.position = position
 
     def readinto(self, buffer: Any) -> int:
         start = self.tell()
@@ -48,6 +64,14 @@ def _wave_data(file: BinaryIO) -> tuple[int, int]:
             return position + 8, length
         position += 8 + length + length % 2
     return 0, 0
+
+
+def _mp3_has_length(path: Any) -> bool:
+    """Whether the first frame, after any ID3 tag, is the header that counts the others."""
+    with open(path, "rb") as file:
+        tag = file.read(10)
+        file.seek(10 + sum(byte << 7 * (3 - k) for k, byte in enumerate(tag[6:])) if tag.startswith(b"ID3") else 0)
+        return bool(re.search(b"Xing|Info", file.read(64)))
 
 
 def _is_placeholder(length: int) -> bool:
@@ -78,6 +102,8 @@ def _inspect(path: str, name: str) -> int:
             if start and length == 0:
                 return start - 4
             whole = start + length <= size + 1 or _is_placeholder(length)
+        elif head.startswith(b"RF64"):
+            whole = int.from_bytes(head[20:28], "little") <= size
         elif head.startswith(b"FORM"):
             length = int.from_bytes(head[4:8], "big")
             whole = length <= size or _is_placeholder(length)
@@ -98,12 +124,9 @@ def _inspect(path: str, name: str) -> int:
 def open_sound(path: str, name: str) -> Iterator[Sound]:
     """Open an audio file. Any failure, then or while reading, is an `MlsegError` that starts with `name`."""
     try:
-        with ExitStack() as stack:
-            position = _inspect(path, name)
-            file = stack.enter_context(_OpenEndedWave(path))
-            file.position = position
-            # Without a name to go by, libsndfile judges by content, and takes no junk for headerless audio.
-            yield stack.enter_context(Sound(file if position else os.dup(file.fileno())))
+        position = _inspect(path, name)
+        with _OpenEndedWave(path, position) if position else io.FileIO(path) as file, Sound(file) as sound:
+            yield sound
     except OSError as error:
         raise MlsegError(f"{name}: {error.strerror}") from None
     except soundfile.LibsndfileError as error:

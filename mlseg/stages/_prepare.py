@@ -63,7 +63,7 @@ def prepare(kind: str, src: Path, data: Path, *, settings: CorpusSettings, worke
     if kind not in CORPORA:
         raise MlsegError(f"there is no corpus kind called {kind}; choose from {', '.join(CORPORA)}")
     corpus = CORPORA[kind]
-    if settings.download:
+    if settings.download or settings.url:
         _download(kind, src, settings)
     if corpus.make:
         corpus.make(src, workers)

@@ -1,0 +1,141 @@
+import subprocess
+import sys
+from typing import Annotated
+
+import pytest
+from samples import SAVED_AS, write
+
+from mlseg import MlsegError, stages
+from mlseg.runtime.output import Output, whole_file
+from mlseg.runtime.progress import Tally
+from mlseg.runtime.settings import Settings, about, dump_settings, load_settings
+from mlseg.runtime.workers import start_workers
+
+
+class Example(Settings, frozen=True):
+    floor: Annotated[float, about("", gt=0)] = 1.0
+    language: Annotated[str, about("")] = "en"
+    fast: Annotated[bool, about("")] = True
+    names: Annotated[tuple[str, ...], about("")] = ()
+    limit: Annotated[int | None, about("")] = 3
+
+
+CONFIG = "floor: 1e-3\nlanguage: no\nfast: No\nnames: [007, é]\nlimit: null\n"
+LOADED = Example(floor=0.001, language="no", fast=False, names=("007", "é"), limit=None)
+
+
+def listing(folder):
+    return {path.name: path.read_text() for path in folder.iterdir() if path.is_file() and path.suffix != ".yaml"}
+
+
+def fill(folder, files, stage="stage"):
+    with Output(folder, stage, Example()) as output:
+        for name, text in files.items():
+            output.write_text(name, text)
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_fields_type_decides_what_its_text_means(tmp_path, form):
+    assert load_settings(Example, write(tmp_path / "a.yaml", SAVED_AS[form](CONFIG))) == LOADED
+
+
+def test_flags_override_the_file_and_saved_settings_read_back(tmp_path):
+    assert load_settings(Example, write(tmp_path / "a.yaml", CONFIG), floor=2).floor == 2
+    for settings in (LOADED, Example(language="null"), Example(language="")):
+        assert load_settings(Example, write(tmp_path / "b.yaml", dump_settings(settings))) == settings
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("flor: 1\n", "unknown setting `flor`"),
+        ("floor: 0\n", "`floor`"),
+        ("floor: 1,5\n", "`floor`"),
+        ("floor: nan\n", "`floor`"),
+        ("fast: maybe\n", "`fast`"),
+        ("floor: 1\nfloor: 2\n", "`floor` is set twice"),
+        ("floor: [1\n", "not valid YAML"),
+        ("--floor=1\n", "key: value"),
+        ("language: é".encode("latin-1"), "UTF-8"),
+    ],
+)
+def test_a_bad_config_is_named(tmp_path, text, message):
+    with pytest.raises(MlsegError, match=rf"a\.yaml.*{message}"):
+        load_settings(Example, write(tmp_path / "a.yaml", text))
+
+
+def test_a_rerun_replaces_its_own_files_and_no_others(tmp_path):
+    write(tmp_path / "notes", "mine")
+    fill(tmp_path, {"a": "1", "b": "1"})
+    fill(tmp_path, {"c": "1"}, "other")
+    fill(tmp_path, {"a": "2"})
+    assert listing(tmp_path) == {"notes": "mine", "a": "2", "c": "1"}
+    assert load_settings(Example, tmp_path / "stage.yaml") == Example()
+
+
+@pytest.mark.parametrize(("name", "cause"), [("notes", "is not from"), ("a", "has been edited")])
+def test_a_users_file_is_never_overwritten(tmp_path, name, cause):
+    fill(tmp_path, {"a": "1", "b": "1"})
+    write(tmp_path / name, "mine")
+    before = listing(tmp_path)
+    with pytest.raises(MlsegError, match=cause):
+        fill(tmp_path, {"b": "2", name: "2"})
+    assert listing(tmp_path) == before
+
+
+def test_an_interruption_leaves_the_last_output_whole(tmp_path):
+    fill(tmp_path, {"a": "1"})
+    with pytest.raises(KeyboardInterrupt), Output(tmp_path, "stage", Example()) as output:
+        output.write_text("a", "half")
+        raise KeyboardInterrupt
+    with pytest.raises(KeyboardInterrupt), whole_file(tmp_path / "a") as path:
+        path.write_text("half")
+        raise KeyboardInterrupt
+    assert listing(tmp_path) == {"a": "1"}
+
+
+def test_a_rerun_follows_a_kill(tmp_path):
+    Output(tmp_path, "stage", Example()).__enter__().write_text("a", "half")
+    assert listing(tmp_path) == {}
+    fill(tmp_path, {"b": "1"})
+    assert listing(tmp_path) == {"b": "1"}
+
+
+def test_failures_are_listed_and_too_many_are_an_error(tmp_path):
+    tally = Tally("stage")
+    tally.done = 1
+    tally.fail("u1", "too short")
+    with Output(tmp_path, "stage", Example()) as output:
+        tally.finish(output)
+    assert listing(tmp_path) == {"stage.failed": "u1 too short\n"}
+    tally.fail("u2", "empty")
+    with pytest.raises(MlsegError, match="1 done, 2 failed"):
+        tally.finish()
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_workers_keep_order_and_take_items_as_they_need_them(jobs):
+    items = iter(range(100))
+    with start_workers(jobs) as workers:
+        results = workers.map(str, items)
+        assert [next(results) for _ in range(5)] == list("01234")
+        assert next(items) <= 5 + 2 * jobs
+
+
+def test_a_missing_file_is_one_line_from_the_command_and_from_python(tmp_path, run):
+    result = run("score", tmp_path / "absent", tmp_path / "absent", fails=True)
+    assert result.output == f"Error: {tmp_path}/absent: No such file or directory\n"
+    with pytest.raises(MlsegError, match="absent"):
+        stages.score(str(tmp_path / "absent"), "hyp")
+
+
+@pytest.mark.parametrize("name", stages.SUMMARIES)
+def test_every_stage_has_an_example(run, name):
+    assert f"mlseg {name} " in run(name, "--help").stdout.partition("Example")[2]
+
+
+@pytest.mark.parametrize(("modules", "heavy"), [("mlseg.cli", "numpy"), ("mlseg.stages._mfcc", "numba scipy librosa")])
+def test_start_up_imports_nothing_heavy(modules, heavy):
+    script = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
+    assert set(loaded.split()).isdisjoint(heavy.split())
