@@ -21,14 +21,33 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+def _compiled(function: F, **options: Any) -> F:
+    return cast(F, numba.njit(**_OPTIONS, **options)(function))
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls. Each new combination of argument types costs a compilation."""
-    return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    return _compiled(function, cache=True)
 
 
 def helper(function: F) -> F:
     """Compile a function that only kernels call."""
-    return cast(F, numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function))
+    return _compiled(function, no_cpython_wrapper=True)
+
+
+def bare_kernel(function: F) -> F:
+    """A kernel that makes no arrays, and so can pass its arguments to helpers without counting references."""
+    return _compiled(function, cache=True, _nrt=False)
+
+
+def bare_helper(function: F) -> F:
+    """A helper that makes no arrays."""
+    return _compiled(function, no_cpython_wrapper=True, _nrt=False)
+
+
+def inlined(function: F) -> F:
+    """A bare helper that is copied into its callers, where its constant arguments fold away."""
+    return _compiled(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
 
 
 @helper

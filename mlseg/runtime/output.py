@@ -59,6 +59,11 @@ class Output:
         (self._partial / name).parent.mkdir(parents=True, exist_ok=True)
         return self._partial / name
 
+    @property
+    def scratch(self) -> Path:
+        """A folder for work in progress, removed at the end."""
+        return self._partial / _LEDGERS
+
     def write_text(self, name: str, text: str) -> None:
         self.path(name).write_text(text, "utf-8", newline="\n")
 

@@ -22,6 +22,7 @@ SUMMARIES = {
     "graph": "Build a decoding graph.",
     "decode": "Recognise speech, writing lattices and best words.",
     "lattice": "Best path, N-best, oracle, CTM, rescoring and export.",
+    "tune": "Choose a model's weights on held-out speakers.",
     "score": "Word and character error rates.",
     "info": "Describe a model.",
 }

@@ -1,0 +1,176 @@
+"""A data directory's archives, by speaker, in shards that can be worked on apart."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mlseg.features.cepstra import MfccSettings, read_feature_settings
+from mlseg.features.normalise import cepstral_sums, formant_sums
+from mlseg.formats.archive import Entry, read_entry, read_index
+from mlseg.formats.datadir import Utterance, read_data
+from mlseg.formats.stamp import check_fresh
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.jit import Array
+from mlseg.runtime.progress import Tally
+from mlseg.runtime.workers import Workers
+
+_SURVEY_BATCH = 256
+_LARGEST_VALUE = 1e6
+_SHARD_FRAMES = (40_000, 250_000)
+_SHARDS = 8
+
+
+class Speaker(NamedTuple):
+    name: str
+    cepstra: Array  # sums for normalisation
+    formants: Array | None
+    transform: Array | None = None  # (D + 1, D): a matrix, then a bias
+
+
+class Item(NamedTuple):
+    """An utterance, with where to find what is known of it."""
+
+    utterance: Utterance
+    speaker: Speaker
+    frames: int
+    features: Entry
+    formants: Entry | None = None
+    alignment: Entry | None = None
+
+    @property
+    def id(self) -> str:
+        return self.utterance.id
+
+
+@dataclass(frozen=True)
+class Corpus:
+    folder: Path
+    items: list[Item]  # grouped by speaker
+    settings: MfccSettings | None  # None for features made by another toolkit
+
+    @property
+    def frames(self) -> int:
+        return sum(item.frames for item in self.items)
+
+    @property
+    def dimension(self) -> int:
+        return int(self.items[0].speaker.cepstra.shape[1])
+
+    def by_speaker(self) -> list[list[Item]]:
+        groups = defaultdict(list)
+        for item in self.items:
+            groups[item.speaker.name].append(item)
+        return list(groups.values())
+
+    def shards(self, frames: int | None = None) -> list[list[Item]]:
+        """Runs of about `frames` frames. They do not depend on the number of jobs, so neither do sums over them."""
+        total = self.frames
+        count = -(-total // (frames or int(np.clip(total / _SHARDS, *_SHARD_FRAMES))))
+        count += count % 2
+        shards: list[list[Item]] = [[] for _ in range(count)]
+        done = 0
+        for item in self.items:
+            shards[done * count // total].append(item)
+            done += item.frames
+        return [shard for shard in shards if shard]
+
+    def with_transforms(self, transforms: Mapping[str, Array]) -> "Corpus":
+        speakers = {item.speaker.name: item.speaker for item in self.items}
+        speakers = {name: speaker._replace(transform=transforms.get(name)) for name, speaker in speakers.items()}
+        return replace(self, items=[item._replace(speaker=speakers[item.speaker.name]) for item in self.items])
+
+    def with_alignments(self, index: Mapping[str, Entry]) -> "Corpus":
+        return replace(self, items=[item._replace(alignment=index.get(item.id)) for item in self.items])
+
+    def stamp(self) -> str:
+        """A fingerprint of the features and transcripts."""
+        digest = hashlib.sha256(ascii([(item.id, item.frames, item.utterance.words) for item in self.items]).encode())
+        for items in self.by_speaker():
+            digest.update(items[0].speaker.cepstra.tobytes())
+        return digest.hexdigest()[:16]
+
+
+def _read_matrix(entry: Entry) -> Array:
+    matrix = read_entry(entry)
+    if matrix.ndim != 2 or not matrix.size:
+        raise MlsegError(f"{entry.path}: expected a matrix with a row for each frame")
+    if not np.abs(matrix).max() < _LARGEST_VALUE:
+        raise MlsegError(f"{entry.path}: holds values that are not finite, or are absurdly large")
+    return matrix
+
+
+def _survey(batch: Sequence[tuple[Entry, Entry | None]]) -> list[tuple[int, Array, Array | None] | str]:
+    results: list[tuple[int, Array, Array | None] | str] = []
+    for features, formants in batch:
+        try:
+            cepstra = _read_matrix(features)
+            tracks = None if formants is None else _read_matrix(formants)
+            if formants and tracks is not None and len(tracks) != len(cepstra):
+                raise MlsegError(f"{formants.path}: {len(tracks)} frames, but its features have {len(cepstra)}")
+            results.append((len(cepstra), cepstral_sums(cepstra), None if tracks is None else formant_sums(tracks)))
+        except MlsegError as error:
+            results.append(str(error))
+    return results
+
+
+def _index(folder: Path, name: str, stage: str) -> dict[str, Entry]:
+    if not (folder / f"{name}.scp").exists():
+        raise MlsegError(f"{folder}: has no {name}.scp; run `mlseg {stage} {folder}` first")
+    return read_index(folder / f"{name}.scp")
+
+
+def _lack(utterance: Utterance, features: Mapping[str, Entry], tracks: Mapping[str, Entry] | None, text: bool) -> str:
+    if utterance.id not in features:
+        return "not in feats.scp"
+    if tracks is not None and utterance.id not in tracks:
+        return "not in formants.scp"
+    return "has no transcript in `text`" if text and utterance.words is None else ""
+
+
+def read_corpus(folder: Path, workers: Workers, tally: Tally, *, formants: bool = False, text: bool = False) -> Corpus:
+    """The utterances that have features, and formants and transcripts if asked. The others go to `tally`."""
+    utterances, settings = read_data(folder), read_feature_settings(folder)
+    features, tracks = _index(folder, "feats", "mfcc"), _index(folder, "formants", "formants") if formants else None
+    if formants:
+        check_fresh(folder, "formants")
+    usable = []
+    for utterance in sorted(utterances, key=lambda utterance: utterance.speaker):
+        if lack := _lack(utterance, features, tracks, text):
+            tally.fail(utterance.id, f"{folder}: {lack}")
+        else:
+            usable.append((utterance, (features[utterance.id], tracks[utterance.id] if tracks else None)))
+    batches = (
+        [entries for _, entries in usable[at : at + _SURVEY_BATCH]] for at in range(0, len(usable), _SURVEY_BATCH)
+    )
+    surveys = (result for batch in workers.map(_survey, batches) for result in batch)
+    return Corpus(folder, _gather(zip(usable, surveys, strict=True), tally), settings)
+
+
+def _gather(
+    surveyed: Iterable[tuple[tuple[Utterance, tuple[Entry, Entry | None]], tuple[int, Array, Array | None] | str]],
+    tally: Tally,
+) -> list[Item]:
+    items: list[Item] = []
+    for (utterance, entries), survey in surveyed:
+        if isinstance(survey, str):
+            tally.fail(utterance.id, survey)
+            continue
+        frames, cepstra, formants = survey
+        speaker = Speaker(utterance.speaker, cepstra, formants)
+        if items and items[0].speaker.cepstra.shape != cepstra.shape:
+            tally.fail(utterance.id, f"{entries[0].path}: its features have another dimension than {items[0].id}'s")
+            continue
+        if items and items[-1].speaker.name == speaker.name:
+            speaker = items[-1].speaker
+            speaker.cepstra[:] += cepstra
+            if speaker.formants is not None:
+                speaker.formants[:] += formants
+        items.append(Item(utterance, speaker, frames, *entries))
+    if not items:
+        tally.finish()
+    return items

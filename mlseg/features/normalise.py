@@ -1,0 +1,54 @@
+"""Mean and variance normalisation by speaker, drawn towards the training speakers' values when speech is scarce."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlseg.runtime.jit import Array
+
+ANCHORED_FORMANTS = 3
+_FIRST_DEVIATION = 4  # a formant archive starts with four frequencies and their four deviations
+_MEAN_PRIOR_FRAMES, _VARIANCE_PRIOR_FRAMES = float(os.environ.get("MP", 30.0)), 300.0
+_WELL_MEASURED = 0.05  # a deviation of this share of the frequency halves a frame's weight
+
+
+def _sums(values: Array, weights: Array) -> Array:
+    """(3, dimension): the total weight, and weighted sums of values and of their squares."""
+    weighted = weights * values
+    return np.stack([weights.sum(0), weighted.sum(0), (weighted * values).sum(0)])
+
+
+def cepstral_sums(cepstra: Array) -> Array:
+    """Over the louder frames only, so that the amount of silence in a recording does not matter."""
+    level = np.sort(cepstra[:, 0])
+    quiet, loud = level[len(level) // 20], level[-1 - len(level) // 20]
+    speech = cepstra[cepstra[:, 0] >= quiet + float(os.environ.get("TH", 0.3)) * (loud - quiet)].astype(np.float64)
+    return _sums(speech, np.ones_like(speech))
+
+
+def log_formants(tracks: Array) -> tuple[Array, Array]:
+    """The log frequencies of F1 to F3, and their variances."""
+    hertz = np.maximum(tracks[:, :ANCHORED_FORMANTS], 1)
+    return np.log(hertz), (tracks[:, _FIRST_DEVIATION : _FIRST_DEVIATION + ANCHORED_FORMANTS] / hertz) ** 2
+
+
+def formant_sums(tracks: Array) -> Array:
+    values, variances = log_formants(tracks.astype(np.float64))
+    return _sums(values, 1 / (1 + (variances / _WELL_MEASURED**2) ** 2))
+
+
+def typical(sums: Sequence[Array]) -> Array:
+    """(2, dimension): the mean over speakers, and the variance within a speaker."""
+    weight, total, squares = np.stack(sums, axis=1)
+    within = (squares - total**2 / np.maximum(weight, 1e-9)).sum(0)
+    weight = np.maximum(weight.sum(0), 1e-9)
+    return np.stack([total.sum(0) / weight, np.maximum(within / weight, 1e-6)])
+
+
+def mean_and_deviation(sums: Array, prior: Array) -> tuple[Array, Array]:
+    weight, total, squares = sums
+    mean = (total + _MEAN_PRIOR_FRAMES * prior[0]) / (weight + _MEAN_PRIOR_FRAMES)
+    scatter = squares - 2 * mean * total + weight * mean**2
+    deviation = np.sqrt((scatter + _VARIANCE_PRIOR_FRAMES * prior[1]) / (weight + _VARIANCE_PRIOR_FRAMES))
+    return mean.astype(np.float32), deviation.astype(np.float32)

@@ -1,0 +1,122 @@
+"""A speaker's affine transform of the acoustic vectors, by maximum likelihood with a pull towards the identity.
+
+Each frame is scored against its segment's mean trajectory, with one full covariance for each unit. With z = [y, 1],
+the transform T maximises  n log|det A| + tr(T' K) - sum_units tr(T' Z_unit T P_unit) / 2,  where A is T less its bias.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mlseg.features.corpus import Item
+from mlseg.features.frontend import Frontend, transformed
+from mlseg.model.alignment import FRAMES
+from mlseg.model.parameters import Parameters
+from mlseg.model.segments import best_components, frame_shapes
+from mlseg.model.tables import Tables
+from mlseg.model.tree import FIRST_SPEECH_PHONE, Tree
+from mlseg.runtime.jit import Array
+
+PRIOR_FRAMES = float(
+    os.environ.get("PF", 300.0)
+)  # of speech just as the model expects it, which the identity fits best
+MAX_FRAMES = 60_000
+_SILENCE_WEIGHT = float(os.environ.get("SW", 0.1))
+_STEPS = 25
+_ENOUGH_GAIN = 5e-4  # in log-likelihood a frame
+
+
+class Target(NamedTuple):
+    """What speakers are adapted to."""
+
+    shapes: Array
+    means: Array  # (C, K, D)
+    unit: Array  # (C,)
+    weight: Array  # (units,)
+    precision: Array  # (units, D, D)
+    prior_zz: Array  # (units, D + 1, D + 1): the expected z z', summing to one frame
+    prior_zm: Array  # (units, D + 1, D): the expected z mean'
+
+
+def make_target(parameters: Parameters, tree: Tree) -> Target:
+    model, unit = parameters.linearised, tree.unit_of_state[parameters.state]
+    first = np.searchsorted(unit, np.arange(len(tree.roots)))
+    weight = np.where(tree.phone_of_unit < FIRST_SPEECH_PHONE, _SILENCE_WEIGHT, 1.0)
+    frames = (parameters.frames + 1e-3) * weight[unit]
+    share = (frames / frames.sum())[:, None, None]
+    middle = model.loading @ parameters.covariances[:, :1].sum(1) @ model.loading.mT
+    covariance = np.add.reduceat(share * (parameters.noise + middle), first)
+    extended = np.pad(model.means[:, 0], ((0, 0), (0, 1)), constant_values=1)
+    zz = np.add.reduceat(share * extended[:, :, None] * extended[:, None], first)
+    zm = zz[:, :, :-1].copy()
+    zz[:, :-1, :-1] += covariance
+    precision = np.linalg.inv(covariance / zz[:, -1:, -1:])
+    return Target(
+        parameters.basis.values, model.means, unit, weight, *(a.astype(np.float32) for a in (precision, zz, zm))
+    )
+
+
+def _maximise(zz: Array, linear: Array, precision: Array, transform: Array) -> Array:
+    """Conjugate gradients, preconditioned by the pooled statistics. The statistics sum to one frame."""
+    units, size, dimension = *zz.shape[:2], precision.shape[1]
+    stacked_zz, stacked_precision = zz.reshape(-1, size), precision.reshape(-1, dimension)
+
+    def curvature(direction: Array) -> Array:
+        products = (stacked_zz @ direction.astype(np.float32)).reshape(units, size, dimension)
+        return products.transpose(1, 0, 2).reshape(size, -1) @ stacked_precision
+
+    left, right = (
+        np.linalg.inv(zz.sum(0, float)),
+        np.linalg.inv(np.tensordot(zz[:, -1, -1], precision, 1).astype(float)),
+    )
+    residual = linear - curvature(transform)
+    direction, old_gradient, old_size = np.zeros_like(linear), np.zeros_like(linear), 1.0
+    for _ in range(_STEPS):
+        inverse = np.linalg.inv(transform[:-1])
+        gradient = residual.copy()
+        gradient[:-1] += inverse.T
+        scaled = left @ gradient @ right
+        direction = scaled + max(0.0, np.vdot(scaled, gradient - old_gradient) / old_size) * direction
+        old_gradient, old_size = gradient, np.vdot(scaled, gradient)
+        if old_size < _ENOUGH_GAIN:
+            break
+        bent, relative = curvature(direction), inverse @ direction[:-1]
+        step = np.vdot(gradient, direction) / (np.vdot(direction, bent) + max(0.0, np.vdot(relative, relative.T)))
+        step *= min(1.0, 0.9 / (abs(step) * np.linalg.norm(relative)))  # keeps the determinant from crossing zero
+        transform, residual = transform + step * direction, residual - step * bent
+    return transform
+
+
+def estimate_transform(
+    target: Target, tables: Tables, frontend: Frontend, aligned: Sequence[tuple[Item, Array]]
+) -> Array:
+    """From one speaker's utterances and alignments. Starts from the speaker's present transform, if there is one."""
+    speaker, dimension = aligned[0][0].speaker, frontend.dimension
+    aligned = aligned[:: -(-sum(item.frames for item, _ in aligned) // MAX_FRAMES)]
+    plain = speaker._replace(transform=None)
+    features = np.concatenate([frontend.features(item._replace(speaker=plain)) for item, _ in aligned])
+    alignment = np.concatenate([rows for _, rows in aligned])
+    alignment = alignment[: np.searchsorted(alignment[:, FRAMES].cumsum(), 2 * MAX_FRAMES, "right")]
+    features = features[: alignment[:, FRAMES].sum()]
+    components, _, lengths = best_components(tables, transformed(features, speaker.transform), alignment)[0].T
+    segment, shapes = frame_shapes(target.shapes, lengths)
+    component = components[segment]
+    order = np.argsort(target.unit[component], kind="stable")
+    extended = np.ones((len(order), dimension + 1), np.float32)
+    extended[:, :-1] = features[order]
+    means = np.einsum("tk,tkd->td", shapes[order], target.means[component[order]]).astype(np.float32)
+
+    zz, zm = np.float32(PRIOR_FRAMES) * target.prior_zz, np.float32(PRIOR_FRAMES) * target.prior_zm
+    bounds = np.searchsorted(target.unit[component[order]], np.arange(len(zz) + 1))
+    for unit in np.flatnonzero(np.diff(bounds)):
+        own = slice(bounds[unit], bounds[unit + 1])
+        weighted = np.float32(target.weight[unit]) * extended[own].T
+        zz[unit] += weighted @ extended[own]
+        zm[unit] += weighted @ means[own]
+    frames = zz[:, -1, -1].sum()
+    start = np.eye(dimension + 1, dimension) if speaker.transform is None else speaker.transform.astype(float)
+    return _maximise(zz / frames, (zm @ target.precision).sum(0, float) / frames, target.precision, start).astype(
+        np.float32
+    )

@@ -1,0 +1,139 @@
+"""Segment scores from compiled tables: every duration, for sixteen end frames at once, with time as the vector axis."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlseg.model.basis import MAX_TERMS
+from mlseg.model.tables import TILE, Tables
+from mlseg.runtime.jit import Array, bare_helper, bare_kernel, inlined
+from mlseg.runtime.lanes import LANES, broadcast, load, splat, store
+
+
+class Scratch(NamedTuple):
+    block: Array  # (1 + D, LANES): ones, then sixteen frames
+    history: Array  # (C, 1 + rows, LANES): each component's frame values in the last block it scored
+    window: Array  # (1 + padded rows, 2 LANES): frame values in the last block and in this one
+    scores: Array  # (LANES, LANES): [d - 1, last frame]
+
+
+def aligned(shape: tuple[int, ...]) -> Array:
+    """Float32 zeros that start on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + LANES, np.float32)
+    return memory[-memory.ctypes.data // 4 % LANES :][:size].reshape(shape)
+
+
+def make_scratch(tables: Tables, dimension: int) -> Scratch:
+    count, rows, _ = tables.shift.shape
+    block = aligned((1 + dimension, LANES))
+    block[0] = 1
+    return Scratch(
+        block, aligned((count, 1 + rows, LANES)), aligned((1 + rows + TILE, 2 * LANES)), aligned((LANES, LANES))
+    )
+
+
+@bare_helper
+def load_block(features: Array, start: int, end: int, block: Array) -> None:
+    for frame in range(start, end):
+        for i in range(features.shape[1]):
+            block[1 + i, frame - start] = features[frame, i]
+
+
+@inlined
+def _project(weights: Array, at: int, block: Array, columns: int) -> Any:
+    a = b = c = d = e = f = g = h = splat(0.0)
+    for column in range(columns):
+        y = load(block, column * LANES)
+        w = at + column * TILE
+        a = a + y * broadcast(weights, w)
+        b = b + y * broadcast(weights, w + 1)
+        c = c + y * broadcast(weights, w + 2)
+        d = d + y * broadcast(weights, w + 3)
+        e = e + y * broadcast(weights, w + 4)
+        f = f + y * broadcast(weights, w + 5)
+        g = g + y * broadcast(weights, w + 6)
+        h = h + y * broadcast(weights, w + 7)
+    return a, b, c, d, e, f, g, h
+
+
+@inlined
+def _add_row(tables: Tables, component: int, row: int, span: int, scratch: Scratch) -> None:
+    """Add one row's part to every segment's score, from `span` running sums that grow back from the last frame."""
+    terms, longest, _ = tables.mix.shape
+    own = (component * len(tables.term) + row) * longest
+    mix = tables.term[row] * longest * MAX_TERMS
+    first = second = third = fourth = splat(0.0)
+    for back in range(longest):
+        value = load(scratch.window, (1 + row) * 2 * LANES + LANES - back)
+        at = mix + back * MAX_TERMS
+        first = first + value
+        total = broadcast(tables.shift, own + back) + first * broadcast(tables.mix, at)
+        if span > 1:
+            second = second + value * broadcast(tables.raw, longest + back)
+            total = total + second * broadcast(tables.mix, at + 1)
+        if span > 2:
+            third = third + value * broadcast(tables.raw, 2 * longest + back)
+            fourth = fourth + value * broadcast(tables.raw, 3 * longest + back)
+            total = total + third * broadcast(tables.mix, at + 2) + fourth * broadcast(tables.mix, at + 3)
+        if row >= terms - 1:
+            total = total * total * broadcast(tables.gain, own + back)
+        store(scratch.scores, back * LANES, load(scratch.scores, back * LANES) + total)
+
+
+@bare_helper
+def score_block(tables: Tables, component: int, scratch: Scratch, extra: Array, extra_at: int) -> None:
+    """Fill `scratch.scores` for the segments that end in `scratch.block`, adding sixteen frame scores from `extra`.
+
+    A segment that starts before the block is scored rightly only if the component also scored the previous block.
+    """
+    columns, rows, longest = len(scratch.block), len(tables.term), tables.constant.shape[1]
+    at = component * tables.projections.shape[1]
+    frame_score = load(extra, extra_at)
+    for first in range(0, columns - 1, TILE):
+        used = min(first + TILE + 1, columns)
+        a, b, c, d, e, f, g, h = _project(tables.projections, at, scratch.block, used)
+        frame_score = frame_score - ((a * a + b * b + c * c + d * d) + (e * e + f * f + g * g + h * h))
+        at += used * TILE
+    store(scratch.window, LANES, frame_score)
+    for first in range(0, rows, TILE):
+        values = _project(tables.projections, at, scratch.block, columns)
+        for i in range(TILE):
+            store(scratch.window, (1 + first + i) * 2 * LANES + LANES, values[i])
+        at += columns * TILE
+    for row in range(1 + rows):
+        past = (component * (1 + rows) + row) * LANES
+        store(scratch.window, row * 2 * LANES, load(scratch.history, past))
+        store(scratch.history, past, load(scratch.window, row * 2 * LANES + LANES))
+
+    total = splat(0.0)
+    for back in range(longest):
+        total = total + load(scratch.window, LANES - back)
+        store(scratch.scores, back * LANES, total + broadcast(tables.constant, component * longest + back))
+    for row in range(rows):
+        span = tables.span[tables.term[row]]
+        if span == 1:
+            _add_row(tables, component, row, np.int64(1), scratch)
+        elif span == 2:
+            _add_row(tables, component, row, np.int64(2), scratch)
+        else:
+            _add_row(tables, component, row, np.int64(MAX_TERMS), scratch)
+
+
+@bare_kernel
+def _score_segments(
+    tables: Tables, scratch: Scratch, features: Array, segments: Array, zeros: Array, out: Array
+) -> None:
+    for n in range(len(segments)):
+        start, length = np.int64(segments[n, 1]), segments[n, 2]
+        if n == 0 or start != segments[n - 1, 1] or length != segments[n - 1, 2]:
+            load_block(features, start, start + length, scratch.block)
+        score_block(tables, np.int64(segments[n, 0]), scratch, zeros, np.int64(0))
+        out[n] = scratch.scores[length - 1, length - 1]
+
+
+def score_segments(tables: Tables, features: Array, segments: Array) -> Array:
+    """log (mixture weight x P(y | component, d)) for int32 rows of (component, first frame, d)."""
+    scores = np.empty(len(segments))
+    _score_segments(tables, make_scratch(tables, features.shape[1]), features, segments, aligned((1, LANES)), scores)
+    return scores

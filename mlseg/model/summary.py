@@ -1,0 +1,43 @@
+"""A model's sizes and main properties."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from mlseg.model.model import Model
+from mlseg.model.tree import FIRST_SPEECH_PHONE
+
+
+def count_parameters(model: Model) -> int:
+    """The free numbers that the final pass of decoding uses."""
+    own, settings = model.parameters, model.settings
+    (components, varying, hidden, _), dimension = own.covariances.shape, model.frontend.dimension
+    noise = dimension if settings.covariance == "diagonal" else dimension * (dimension + 1) // 2
+    return int(
+        components * (1 + noise + varying * hidden * (hidden + 1) // 2)
+        + own.means.size
+        + own.offsets.size * (settings.offsets != "none")
+        + sum(array.size for array in own.mapping.arrays.values() if array.dtype.kind == "f")
+        + own.durations.size + np.count_nonzero(own.transitions) - 3 * len(own.durations)
+    )  # fmt: skip
+
+
+def summarise(model: Model) -> dict[str, Any]:
+    own = model.parameters
+    speech = model.tree.phone_of_state[own.state] >= FIRST_SPEECH_PHONE
+    variance = np.trace(own.covariances[:, :1], axis1=2, axis2=3).sum(1)
+    return {
+        "feature_dim": model.frontend.dimension,
+        "hidden_dim": own.mapping.hidden_dim,
+        "anchored_dim": model.frontend.anchored,
+        "phones": len(model.tree.first_unit) - 1 - FIRST_SPEECH_PHONE,
+        "states": len(own.durations),
+        "components": len(own.state),
+        "parameters": count_parameters(model),
+        "trajectory_variance": round(float(variance.mean()), 4),
+        "mean_segment_frames": round(float(own.frames[speech].sum() / max(own.segments[speech].sum(), 1)), 3),
+        "training_minutes": round(float(own.frames.sum()) / 6000, 1),
+        "speaker_adapted": model.unadapted is not None,
+        **msgspec.to_builtins({"weights": model.weights, "settings": model.settings, "features": model.features}),
+    }

@@ -1,0 +1,98 @@
+"""A model compiled for scoring. Every kind of model gives the same tables, so search never sees a model type.
+
+With e_i = y_i - m_0, n_k = sum_i phi_k^2 and the trajectory integrated out (paper, section 4.3):
+
+    log P(y | d) = sum_i log N(e_i; 0, R)
+                 + sum_{k>0} m_k' R^-1 sum_i phi_k e_i  -  sum_{k,l>0} (sum_i phi_k phi_l) m_k' R^-1 m_l / 2
+                 + sum_{k<V} sum_j [ h_kj^2 / (1 + n_k lambda_kj) - log(1 + n_k lambda_kj) ] / 2
+    h_k          = (R^-1 W L_k)' sum_i phi_k (e_i - sum_{l>0} phi_l m_l)
+
+Each sum over i is a weighted sum of one linear projection of the frames, called a *row*.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlseg.model.parameters import Parameters
+from mlseg.model.settings import Weights
+from mlseg.runtime.jit import Array
+from mlseg.runtime.lanes import LANES
+
+TILE = 8  # projections computed at once
+
+
+class Tables(NamedTuple):
+    first_component: Array  # (S + 1,)
+    projections: Array  # (C, ...) tiles of [1, y] weights, as (column, TILE): the whitener's, then the rows'
+    term: Array  # (rows,) the basis function that weights each row; the first K - 1 rows are linear, the rest squared
+    shift: Array  # (C, rows, max duration) added to a row's sum
+    gain: Array  # (C, rows, max duration) multiplies its square
+    constant: Array  # (C, max duration)
+    raw: Array
+    mix: Array
+    span: Array
+    ending: Array  # (S, LANES) log P(duration = d)
+    lasting: Array  # (S, LANES) the best that a segment which has lasted d frames can still get for its duration
+    transitions: Array  # (S, JUMPS) log-probabilities
+
+
+def _tiles(rows: Array, means: Array, triangular: bool) -> list[Array]:
+    """(C, n, D) projections of y - mean, as tiles. A triangular tile stops at its last non-zero column."""
+    count, size, dimension = rows.shape
+    affine = np.zeros((count, -(-size // TILE) * TILE, dimension + 1), np.float32)
+    affine[:, :size, 0] = -(rows @ means[:, :, None])[..., 0]
+    affine[:, :size, 1:] = rows
+    return [
+        affine[:, first : first + TILE, : first + TILE + 1 if triangular else None].mT.reshape(count, -1)
+        for first in range(0, size, TILE)
+    ]
+
+
+def _log_lanes(probabilities: Array, weight: float) -> Array:
+    lanes = np.full((len(probabilities), LANES), -np.inf, np.float32)
+    lanes[:, : probabilities.shape[1]] = weight * np.log(probabilities)
+    return lanes
+
+
+def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
+    model, basis, scale = parameters.linearised, parameters.basis, weights.trajectory
+    count, varying, hidden, dimension = model.probes.shape
+    longest, terms, _ = basis.gram.shape
+    slopes = model.means[:, 1:]
+    white_slopes = slopes @ model.whitener.mT
+    probes = model.probes.reshape(count, varying * hidden, dimension)
+    probe_term = np.repeat(np.arange(varying), hidden)
+
+    spread = 1 + model.ratios.reshape(count, -1, 1) * basis.gram[:, probe_term, probe_term].T
+    shift, gain = np.zeros((2, count, terms - 1 + len(probe_term), longest), np.float32)
+    shift[:, terms - 1 :] = -np.einsum("crl,drl->crd", probes @ slopes.mT, basis.gram[:, probe_term, 1:])
+    gain[:, terms - 1 :] = 0.5 * scale / spread
+    per_frame = np.log(np.diagonal(model.whitener, axis1=1, axis2=2)).sum(1) - 0.5 * dimension * np.log(2 * np.pi)
+    constant = (
+        np.log(parameters.weights)[:, None]
+        + per_frame[:, None] * np.arange(1, longest + 1)
+        - 0.5 * np.einsum("ckl,dkl->cd", white_slopes @ white_slopes.mT, basis.gram[:, 1:, 1:])
+        - 0.5 * np.log(spread).sum(1)
+    )
+    rows = np.concatenate([scale * white_slopes @ model.whitener, probes], axis=1)
+    tiles = _tiles(np.sqrt(0.5 * scale) * model.whitener, model.means[:, 0], True) + _tiles(
+        rows, model.means[:, 0], False
+    )
+    ending = _log_lanes(parameters.durations, weights.duration)
+    with np.errstate(divide="ignore"):
+        transitions = (weights.duration * np.log(parameters.transitions)).astype(np.float32)
+    return Tables(
+        parameters.first_component,
+        np.concatenate(tiles, axis=1),
+        np.concatenate([np.arange(1, terms), probe_term]).astype(np.int32),
+        shift,
+        gain,
+        (scale * constant).astype(np.float32),
+        basis.raw,
+        basis.mix,
+        basis.span,
+        ending,
+        np.ascontiguousarray(np.maximum.accumulate(ending[:, ::-1], axis=1)[:, ::-1]),
+        transitions,
+    )

@@ -1,0 +1,155 @@
+"""A vector of sixteen float32 values for kernels, which LLVM maps to whatever SIMD registers the processor has.
+
+Values support `+`, `-` and `*`. Arrays must be contiguous float32; indices are flat, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+
+_FLOAT = ir.FloatType()
+_INT = ir.IntType(32)
+_VECTOR = ir.VectorType(_FLOAT, LANES)
+_FLAGS = ("contract", "nsz")
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+_lanes = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+def _operation(result: Any, *kinds: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make an intrinsic from a function of an IR builder and its operands. An array operand arrives as a pointer."""
+    array = types.Array
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            operands = [
+                context.make_array(kind)(context, builder, value).data if isinstance(kind, array) else value
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            return emit(builder, *operands)
+
+        def typed(*given: Any) -> Any:
+            if any(
+                kind is array and (it.dtype, it.layout) != (types.float32, "C")
+                for kind, it in zip(kinds, given, strict=True)
+            ):
+                return None
+            return result(*(it if kind is array else kind for kind, it in zip(kinds, given, strict=True))), lower
+
+        by_arity = (lambda _, a: typed(a), lambda _, a, b: typed(a, b), lambda _, a, b, c: typed(a, b, c))
+        return intrinsic(by_arity[len(kinds) - 1])
+
+    return define
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, LANES), list(order)))
+
+
+def _splat(builder: Any, value: Any) -> Any:
+    vector = builder.insert_element(_VECTOR(ir.Undefined), value, _INT(0))
+    return _shuffle(builder, vector, vector, [0] * LANES)
+
+
+def _maximum(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+
+def _address(builder: Any, array: Any, index: Any) -> Any:
+    return builder.bitcast(builder.gep(array, [index]), _VECTOR.as_pointer())
+
+
+splat = _operation(_lanes, types.float32)(_splat)
+maximum = _operation(_lanes, _lanes, _lanes)(_maximum)
+
+
+@_operation(_lanes, types.Array, types.intp)
+def load(builder: Any, array: Any, index: Any) -> Any:
+    return builder.load(_address(builder, array, index), align=4)
+
+
+@_operation(_lanes, types.Array, types.intp)
+def broadcast(builder: Any, array: Any, index: Any) -> Any:
+    """One element in every lane."""
+    return _splat(builder, builder.load(builder.gep(array, [index])))
+
+
+@_operation(types.none, types.Array, types.intp, _lanes)
+def store(builder: Any, array: Any, index: Any, vector: Any) -> Any:
+    builder.store(vector, _address(builder, array, index), align=4)
+    return cgutils.voidptr_t(None)
+
+
+@_operation(_lanes, _lanes, types.float32)
+def shift_in(builder: Any, vector: Any, value: Any) -> Any:
+    """Move every lane up by one, and put `value` in the first."""
+    return _shuffle(builder, vector, _splat(builder, value), [LANES, *range(LANES - 1)])
+
+
+@_operation(types.float32, _lanes)
+def largest(builder: Any, vector: Any) -> Any:
+    for step in (8, 4, 2, 1):
+        vector = _maximum(builder, vector, _shuffle(builder, vector, vector, (i ^ step for i in range(LANES))))
+    return builder.extract_element(vector, _INT(0))
+
+
+@_operation(types.float32, _lanes, types.intp)
+def lane(builder: Any, vector: Any, index: Any) -> Any:
+    return builder.extract_element(vector, index)
+
+
+@_operation(types.intp, _lanes, types.float32)
+def first_at_least(builder: Any, vector: Any, value: Any) -> Any:
+    """The first lane that holds `value` or more; 16 if there is none."""
+    mask = builder.bitcast(builder.fcmp_ordered(">=", vector, _splat(builder, value)), ir.IntType(LANES))
+    return builder.zext(builder.cttz(mask, cgutils.false_bit), cgutils.intp_t)
+
+
+@_operation(types.none, types.Array, types.Array, types.intp)
+def transpose(builder: Any, source: Any, target: Any, index: Any) -> Any:
+    """Write the 16 x 16 block at the start of `source` to `target` at `index`, transposed."""
+    offsets = [cgutils.intp_t(row * LANES) for row in range(LANES)]
+    rows = [builder.load(_address(builder, source, offset), align=4) for offset in offsets]
+    half = LANES // 2
+    for _ in range(4):  # each round of interleaving moves one bit of the row number into the column number
+        rows = [
+            _shuffle(builder, rows[row], rows[row + half], (start + i // 2 + i % 2 * LANES for i in range(LANES)))
+            for row in range(half)
+            for start in (0, half)
+        ]
+    for offset, row in zip(offsets, rows, strict=True):
+        builder.store(row, _address(builder, target, builder.add(index, offset)), align=4)
+    return cgutils.voidptr_t(None)
+
+
+def _define_operator(function: Any, instruction: str) -> None:
+    apply = _operation(_lanes, _lanes, _lanes)(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FLAGS))
+
+    @overload(function, jit_options={"forceinline": True, "no_cpython_wrapper": True})
+    def choose(a: Any, b: Any) -> Any:
+        def implementation(a: Any, b: Any) -> Any:
+            return apply(a, b)
+
+        return implementation if a == b == _lanes else None
+
+
+for _function, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
+    _define_operator(_function, _instruction)

@@ -1,0 +1,264 @@
+"""The segmental beam search, a frame at a time. One search serves alignment, training and decoding.
+
+An active node keeps the scores with which it was entered over the last sixteen frames, one in each lane. Adding the
+state's segment scores gives every segment that ends now, so leaving the node is one vector add and a maximum.
+Segments that began at different times compete fairly: each is judged on all the frames up to now, and on the best
+duration score that it can still reach.
+
+The search leaves a trellis. A *record* is an arrival at a node at some time; a *link* joins two records by a segment
+and an arc, or by an arc alone. Links are in topological order.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlseg.model.scorer import Scratch, load_block, score_block
+from mlseg.model.tables import Tables
+from mlseg.runtime.jit import Array, bare_helper, bare_kernel, inlined
+from mlseg.runtime.lanes import LANES, first_at_least, lane, largest, load, maximum, shift_in, splat, store, transpose
+from mlseg.search.contexts import FINAL, JUMP_MASK, LABEL, START
+
+RECORD = np.dtype([("node", "i4"), ("time", "i4"), ("score", "f4")])
+# `weight` is the link's own log score. `score` is the path's on arrival, on the same footing as the record's.
+LINK = np.dtype([("source", "i4"), ("target", "i4"), ("arc", "i4"), ("weight", "f4"), ("score", "f4")])
+INSTANCE = np.dtype([("node", "i4"), ("state", "i4"), ("entry", "f4"), ("promise", "f4")])
+REPEAT = -1  # the arc of a link that enters the same node again
+ACTIVE, INSTANCES, RECORDS, LINKS, WAITING, FULL, LAST = range(7)
+
+_FIRST_WORD_MARK = 3 * LABEL  # lower marks have no label, or silence's
+_BINS = 64
+_NEVER = np.float32(-np.inf)
+
+
+class Limits(NamedTuple):
+    """Beams and costs, as log scores."""
+
+    beam: float
+    lattice_beam: float
+    lm_weight: float
+    word_penalty: float
+    max_active: int
+    every_duration: bool  # link each duration of a segment, not only the best
+
+
+class Memory(NamedTuple):
+    counts: Array
+    best: Array  # (1,) the last frame's best score, which is taken from all scores to keep float32 precise
+    slots: Array  # (nodes,) a node's instance or record; believed only if that points back at the node
+    instances: Array  # INSTANCE
+    order: Array  # instance numbers: the active, then the free
+    entries: Array  # (instances, LANES) scores on entry: lane i is i frames ago
+    origins: Array  # (instances, LANES) their records, by time modulo LANES
+    records: Array  # RECORD
+    links: Array  # LINK
+    waiting: Array  # this frame's records at nodes that emit nothing
+    segments: Array  # (S, LANES, LANES) segment scores: [state, last frame, d - 1]
+    scored: Array  # (S,) the block that those are for
+    mixture: Array  # (LANES, LANES) work space
+    histogram: Array
+
+
+@inlined
+def _arrive(
+    memory: Memory,
+    nodes: Array,
+    limits: Limits,
+    node: int,
+    time: int,
+    source: int,
+    arc: int,
+    score: float,
+    weight: float,
+) -> None:
+    counts = memory.counts
+    if (
+        counts[LINKS] == len(memory.links)
+        or counts[RECORDS] == len(memory.records)
+        or max(counts[ACTIVE], counts[WAITING]) == len(memory.order)
+    ):
+        counts[FULL] = 1
+        return
+    state, held, record = nodes[node].state, np.int64(memory.slots[node]), counts[RECORDS]
+    if state < 0:
+        if held < record and memory.records[held].node == node and memory.records[held].time == time:
+            record = held
+        else:
+            memory.slots[node] = record
+            memory.waiting[counts[WAITING]] = record
+            counts[WAITING] += 1
+    else:
+        if held >= counts[INSTANCES] or memory.instances[held].node != node:
+            if counts[ACTIVE] == counts[INSTANCES]:
+                memory.order[counts[ACTIVE]] = counts[INSTANCES]
+                counts[INSTANCES] += 1
+            held = np.int64(memory.order[counts[ACTIVE]])
+            counts[ACTIVE] += 1
+            memory.slots[node] = held
+            instance = memory.instances[held]
+            instance.node, instance.state, instance.entry = node, state, _NEVER
+            store(memory.entries, held * LANES, splat(_NEVER))
+        instance = memory.instances[held]
+        if instance.entry > _NEVER:
+            record = np.int64(memory.origins[held, time & (LANES - 1)])
+        memory.origins[held, time & (LANES - 1)] = record
+        instance.entry = max(instance.entry, score)
+    arrival = memory.records[record]
+    if record == counts[RECORDS]:
+        counts[RECORDS] += 1
+        arrival.node, arrival.time, arrival.score = node, time, score
+    elif score > arrival.score:
+        arrival.score = score
+    elif arrival.score - score >= limits.lattice_beam:
+        return
+    link = memory.links[counts[LINKS]]
+    link.source, link.target, link.arc, link.weight, link.score = source, record, arc, weight, score
+    counts[LINKS] += 1
+
+
+@inlined
+def _leave(
+    memory: Memory, nodes: Array, arcs: Array, tables: Tables, limits: Limits,
+    node: int, time: int, source: int, entry: float, score: float, floor: float,
+) -> None:  # fmt: skip
+    """Follow each way out of `node`, which was entered at the record `source` with the score `entry`."""
+    state, first = nodes[node].state, np.int64(nodes[node].first)
+    for at in range(first - (state >= 0), first + nodes[node].count):
+        if at < first:
+            target, total = node, score + tables.transitions[state, 0]
+        else:
+            arc = arcs[at]
+            target, total = np.int64(arc.target), score - np.float32(limits.lm_weight) * arc.cost
+            if state >= 0:
+                total += tables.transitions[state, arc.mark & JUMP_MASK]
+            if arc.mark >= _FIRST_WORD_MARK:
+                total -= np.float32(limits.word_penalty)
+        if total > floor:
+            _arrive(memory, nodes, limits, target, time, source, at if at >= first else REPEAT, total, total - entry)
+
+
+@bare_helper
+def _close(memory: Memory, nodes: Array, arcs: Array, tables: Tables, limits: Limits, time: int, floor: float) -> None:
+    """Pass through the nodes that emit nothing, in order of rank."""
+    rank, none = -1, np.iinfo(np.int32).min
+    while rank > none:
+        following, i = none, 0
+        while i < memory.counts[WAITING]:
+            source = np.int64(memory.waiting[i])
+            node, score = np.int64(memory.records[source].node), memory.records[source].score
+            if nodes[node].state == rank:
+                _leave(memory, nodes, arcs, tables, limits, node, time, source, score, score, floor)
+            elif nodes[node].state < rank:
+                following = max(following, nodes[node].state)
+            if node == FINAL:
+                memory.counts[LAST] = source
+            i += 1
+        rank = following
+    memory.counts[WAITING] = 0
+
+
+@bare_helper
+def _score_state(memory: Memory, tables: Tables, scratch: Scratch, state: int, extra: Array, extra_at: int) -> None:
+    """Segment scores for this block, each by the state's best component."""
+    for component in range(tables.first_component[state], tables.first_component[state + 1]):
+        score_block(tables, np.int64(component), scratch, extra, extra_at)
+        for at in range(0, tables.constant.shape[1] * LANES, LANES):
+            scores = load(scratch.scores, at)
+            if component > tables.first_component[state]:
+                scores = maximum(scores, load(memory.mixture, at))
+            store(memory.mixture, at, scores)
+    transpose(memory.mixture, memory.segments, state * LANES * LANES)
+
+
+@bare_helper
+def _extend(memory: Memory, tables: Tables, scratch: Scratch, time: int, extra: Array, offset: int) -> float:
+    """Take every active node one frame on. Returns the best promise."""
+    best, level = _NEVER, splat(memory.best[0])
+    block, step = time // LANES, time & (LANES - 1)
+    for i in range(memory.counts[ACTIVE]):
+        held = np.int64(memory.order[i])
+        instance = memory.instances[held]
+        state = np.int64(instance.state)
+        if memory.scored[state] != block:
+            memory.scored[state] = block
+            _score_state(
+                memory, tables, scratch, state, extra, state * extra.shape[1] + offset - step if len(extra) > 1 else 0
+            )
+        entries = shift_in(load(memory.entries, held * LANES), instance.entry) - level
+        store(memory.entries, held * LANES, entries)
+        promise = largest(
+            entries + load(memory.segments, (state * LANES + step) * LANES) + load(tables.lasting, state * LANES)
+        )
+        instance.entry, instance.promise = _NEVER, promise
+        best = max(best, promise)
+    return best
+
+
+@bare_helper
+def _prune(memory: Memory, limits: Limits, best: float, beam: float) -> float:
+    """Free the nodes outside the beam, narrowed to keep about `max_active`. Returns the lowest score allowed."""
+    active = memory.counts[ACTIVE]
+    if active > limits.max_active and beam < np.inf:
+        for position in range(_BINS + 1):
+            memory.histogram[position] = 0
+        for i in range(active):
+            memory.histogram[int(min(_BINS, (best - memory.instances[memory.order[i]].promise) * _BINS / beam))] += 1
+        position, kept = 1, memory.histogram[0]
+        while position < _BINS and kept + memory.histogram[position] <= limits.max_active:
+            position, kept = position + 1, kept + memory.histogram[position]
+        beam *= position / _BINS
+    floor, kept = np.float32(best - beam), 0
+    for i in range(active):
+        held = memory.order[i]
+        if memory.instances[held].promise > floor:
+            memory.order[i], memory.order[kept] = memory.order[kept], held
+            kept += 1
+        else:
+            memory.instances[held].node = -1
+    memory.counts[ACTIVE] = kept
+    return floor
+
+
+@bare_kernel
+def advance(
+    memory: Memory, nodes: Array, arcs: Array, tables: Tables, scratch: Scratch, limits: Limits,
+    features: Array, begin: int, end: int, extra: Array, extra_begin: int,
+) -> int:  # fmt: skip
+    """Search frames `begin` to `end`, or until the trellis is nearly full. Returns the frame reached.
+
+    `extra` is (S, frames) more frame scores, starting at the block boundary `extra_begin`; or one row of zeros.
+    """
+    counts = memory.counts
+    if begin == 0:
+        start = memory.records[0]
+        start.node, start.time, start.score = START, 0, 0.0
+        counts[RECORDS], counts[WAITING], memory.waiting[0], memory.best[0] = 1, 1, 0, 0.0
+        _close(memory, nodes, arcs, tables, limits, begin, _NEVER)
+    for time in range(begin, end):
+        if counts[FULL] or counts[ACTIVE] == 0:
+            return end
+        if time > begin and counts[LINKS] > 0.9 * len(memory.links):
+            return time
+        step = time & (LANES - 1)
+        if step == 0:
+            load_block(features, time, min(time + LANES, len(features)), scratch.block)
+        memory.best[0] = best = _extend(memory, tables, scratch, time, extra, time - extra_begin)
+        floor = _prune(memory, limits, best, limits.beam if time + 1 < len(features) else np.inf)
+        for i in range(counts[ACTIVE]):
+            held = np.int64(memory.order[i])
+            node, state = np.int64(memory.instances[held].node), np.int64(memory.instances[held].state)
+            entries = load(memory.entries, held * LANES)
+            exits = entries + load(memory.segments, (state * LANES + step) * LANES) + load(tables.ending, state * LANES)
+            top = largest(exits)
+            if top <= floor:
+                continue
+            first = 0 if limits.every_duration else first_at_least(exits, top)
+            for back in range(first, LANES if limits.every_duration else min(first + 1, LANES)):
+                score = lane(exits, back)
+                if score > floor and top - score <= limits.lattice_beam:
+                    source = np.int64(memory.origins[held, (time - back) & (LANES - 1)])
+                    _leave(
+                        memory, nodes, arcs, tables, limits, node, time + 1, source, lane(entries, back), score, floor
+                    )
+        _close(memory, nodes, arcs, tables, limits, time + 1, floor)
+    return end

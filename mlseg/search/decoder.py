@@ -1,0 +1,56 @@
+"""A model, its compiled tables and a search: what aligns or decodes one utterance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlseg.features.corpus import Item
+from mlseg.model.model import Model
+from mlseg.model.settings import Weights
+from mlseg.model.tables import Tables
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.jit import Array
+from mlseg.search.acceptor import from_words
+from mlseg.search.beam import Limits
+from mlseg.search.graph import Graph, GraphCompiler
+from mlseg.search.searcher import Searcher
+from mlseg.search.trellis import Trellis
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One way of searching a corpus. Without a graph, each utterance is searched for its own transcript."""
+
+    model: Model
+    weights: Weights
+    tables: Tables
+    limits: Limits
+    graph: Graph | None = None
+
+
+class Decoder:
+    """Carries out a pass. Not for use by two threads at once."""
+
+    def __init__(self, plan: Pass) -> None:
+        self._plan = plan
+        self._searcher = Searcher(plan.tables, plan.model.frontend.dimension)
+        self._source = plan.graph or GraphCompiler(plan.model)
+
+    def _frames_needed(self, words: list[int]) -> int:
+        model = self._plan.model
+        known, states = model.pronunciations, np.diff(model.tree.first_unit)
+        shortest = (states + 1) // 2 if model.settings.skip else states
+        frames = np.add.reduceat(shortest[known.phones], known.first_phone[:-1])
+        return int(np.minimum.reduceat(frames, np.flatnonzero(np.diff(known.word, prepend=-1)))[words or [0]].sum())
+
+    def search(self, item: Item, features: Array) -> tuple[Trellis, Graph]:
+        if isinstance(self._source, Graph):
+            return self._searcher.search(self._source, features, self._plan.limits), self._source
+        words = self._plan.model.lexicon.encode(item.utterance.words or ())
+        graph = self._source.compile(from_words(words))
+        try:
+            return self._searcher.search(graph, features, self._plan.limits), graph
+        except MlsegError:
+            if (needed := self._frames_needed(words)) > len(features):
+                raise MlsegError(f"its transcript needs {needed} frames, but the audio has {len(features)}") from None
+            raise MlsegError("its transcript does not fit the audio, even with the widest beam") from None

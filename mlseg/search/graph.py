@@ -1,0 +1,53 @@
+"""Search graphs, for transcripts and for language models alike, and their files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlseg.formats.bundle import read_bundle, write_bundle
+from mlseg.model.model import Model
+from mlseg.model.pronunciations import Pronunciations
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.jit import Array
+from mlseg.search.acceptor import Acceptor
+from mlseg.search.contexts import expand_contexts
+from mlseg.search.phones import expand_words, make_spellings
+
+GRAPH_FILE = "graph.npz"
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Nodes emit tied states; see `contexts` for the layout. A graph depends on a model's tree, not its parameters."""
+
+    nodes: Array
+    arcs: Array
+    pronunciations: Pronunciations
+
+
+class GraphCompiler:
+    """Not for use by two threads at once."""
+
+    def __init__(self, model: Model, pronunciations: Pronunciations | None = None) -> None:
+        self._model = model
+        self._pronunciations = pronunciations or model.pronunciations
+        self._spellings = make_spellings(self._pronunciations)
+
+    def compile(self, acceptor: Acceptor) -> Graph:
+        phones = expand_words(acceptor, self._spellings)
+        labels = len(self._spellings.label_costs)
+        return Graph(
+            *expand_contexts(phones, self._model.tree, labels, self._model.settings.skip), self._pronunciations
+        )
+
+
+def write_graph(path: Path, graph: Graph, model: Model) -> None:
+    arrays = {"nodes": graph.nodes, "arcs": graph.arcs, **graph.pronunciations.to_arrays()}
+    write_bundle(path, "graph", {"tree": model.tree_stamp}, arrays)
+
+
+def read_graph(folder: Path, model: Model) -> Graph:
+    path = folder / GRAPH_FILE if folder.is_dir() else folder
+    with read_bundle(path, "graph") as (metadata, arrays):
+        if metadata["tree"] != model.tree_stamp:
+            raise MlsegError(f"{path}: built for a model with another tree or topology; run `mlseg graph` again")
+        return Graph(arrays.pop("nodes"), arrays.pop("arcs"), Pronunciations.from_arrays(arrays))

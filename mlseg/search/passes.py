@@ -1,0 +1,121 @@
+"""Searching a whole corpus, in several passes when the model adapts to speakers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Annotated, NamedTuple
+
+from msgspec import structs
+
+from mlseg.features.corpus import Corpus, Item
+from mlseg.features.frontend import Frontend
+from mlseg.model.adaptation import Target, estimate_transform, make_target
+from mlseg.model.alignment import read_alignment
+from mlseg.model.model import Model
+from mlseg.model.settings import WeightOverrides, Weights
+from mlseg.model.tables import Tables, compile_tables
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.jit import Array
+from mlseg.runtime.progress import progress
+from mlseg.runtime.settings import about
+from mlseg.runtime.workers import Workers
+from mlseg.search.collapse import word_lattice
+from mlseg.search.decoder import Decoder, Pass
+from mlseg.search.graph import Graph
+from mlseg.search.searcher import make_limits
+from mlseg.search.trellis import best_path
+
+UNIT_WEIGHTS = Weights(lm=1.0)
+ALIGNMENT_BEAM = 150.0
+_SHARD_FRAMES = 20_000
+
+
+class SearchSettings(WeightOverrides, frozen=True, kw_only=True):
+    beam: Annotated[float, about("Search beam, in units of LM log-probability.", gt=0)] = 13.0
+    max_active: Annotated[int, about("Most graph nodes active in a frame.", ge=10)] = 5000
+    adapt_passes: Annotated[int, about("Passes that estimate speaker transforms, if the model has them.", ge=1)] = 1
+    adapt_beam: Annotated[float, about("Search beam in those passes.", gt=0)] = 9.0
+
+
+class Result(NamedTuple):
+    alignment: Array
+    score: float
+    lattice: Array | None
+
+
+def _search_shard(plan: Pass, items: Sequence[Item]) -> list[Result | str]:
+    decoder = Decoder(plan)
+    results: list[Result | str] = []
+    for item in items:
+        try:
+            features = plan.model.frontend.features(item)
+            trellis, graph = decoder.search(item, features)
+            lattice = word_lattice(plan, trellis, graph, features) if plan.limits.lattice_beam else None
+            results.append(Result(*best_path(trellis, graph, plan.model.tree), lattice))
+        except MlsegError as error:
+            results.append(str(error))
+    return results
+
+
+def run_pass(plan: Pass, corpus: Corpus, workers: Workers, label: str) -> Iterator[tuple[Item, Result | str]]:
+    """Each utterance with its result, or with why it has none."""
+    shards = corpus.shards(min(_SHARD_FRAMES, 1 + corpus.frames // (4 * workers.jobs)))
+    results = chain.from_iterable(workers.map(partial(_search_shard, plan), shards))
+    return zip(corpus.items, progress(results, len(corpus.items), label), strict=True)
+
+
+def _adapt_speaker(
+    target: Target, tables: Tables, frontend: Frontend, speech: Sequence[tuple[Item, Array | None]]
+) -> Array:
+    aligned = [(item, read_alignment(item) if rows is None else rows) for item, rows in speech]
+    return estimate_transform(target, tables, frontend, aligned)
+
+
+def adapt(
+    model: Model, tables: Tables, corpus: Corpus, workers: Workers, alignments: Mapping[str, Array] | None = None
+) -> Corpus:
+    """The corpus with a new transform for each speaker, from `alignments` or else from its stored ones."""
+    given = alignments or {}
+    speakers = (
+        [(item, given.get(item.id)) for item in items if item.id in given or item.alignment]
+        for items in corpus.by_speaker()
+    )
+    speech = [utterances for utterances in speakers if utterances]
+    task = partial(_adapt_speaker, make_target(model.parameters, model.tree), tables, model.frontend)
+    names = (utterances[0][0].speaker.name for utterances in speech)
+    return corpus.with_transforms(dict(zip(names, workers.map(task, speech), strict=True)))
+
+
+def prepare_search(
+    model: Model,
+    corpus: Corpus,
+    graph: Graph | None,
+    weights: Weights,
+    settings: SearchSettings,
+    workers: Workers,
+    lattice_beam: float = 0.0,
+) -> tuple[Pass, Corpus]:
+    """The final pass, and the corpus to run it on: with speaker transforms, if the model takes them."""
+    model.check_features(corpus)
+    tables = compile_tables(model.parameters, weights)
+    plan = Pass(model, weights, tables, make_limits(weights, settings.beam, lattice_beam, settings.max_active), graph)
+    if model.unadapted is None:
+        return plan, corpus
+    beam = min(settings.beam, settings.adapt_beam)
+    early = replace(plan, limits=make_limits(weights, beam, 0.0, settings.max_active // 2))
+    first = replace(
+        early, tables=compile_tables(model.unadapted, weights), weights=structs.replace(weights, network=0.0)
+    )
+    for each in [first] + [early] * (settings.adapt_passes - 1):
+        results = run_pass(each, corpus, workers, "adapting")
+        alignments = {item.id: result.alignment for item, result in results if not isinstance(result, str)}
+        corpus = adapt(model, tables, corpus, workers, alignments)
+    return plan, corpus
+
+
+def prepare_alignment(
+    model: Model, corpus: Corpus, workers: Workers, beam: float = ALIGNMENT_BEAM
+) -> tuple[Pass, Corpus]:
+    """The same, for each utterance's own transcript, with every term of the score at unit weight."""
+    return prepare_search(model, corpus, None, UNIT_WEIGHTS, SearchSettings(beam=beam, adapt_beam=beam), workers)

@@ -1,0 +1,109 @@
+"""Runs the beam search over an utterance, in bounded memory, and widens the beam if it loses the path."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mlseg.model.scorer import aligned, make_scratch
+from mlseg.model.settings import Weights
+from mlseg.model.tables import Tables
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.jit import Array
+from mlseg.runtime.lanes import LANES
+from mlseg.search.beam import ACTIVE, FULL, INSTANCE, LAST, LINK, LINKS, RECORD, RECORDS, Limits, Memory, advance
+from mlseg.search.graph import Graph
+from mlseg.search.trellis import Trellis, compact
+
+FrameScores = Callable[[int, int], Array]  # (S, n) float32 scores to add for frames begin to begin + n; see `advance`
+
+CHUNK = 64 * LANES
+_WIDENINGS = (1, 3, 10, 40)
+
+
+def make_limits(
+    weights: Weights, beam: float, lattice_beam: float = 0.0, max_active: int = 5000, every_duration: bool = False
+) -> Limits:
+    """Beams are given in units of LM log-probability, as Kaldi's are."""
+    scale = float(weights.lm)
+    return Limits(beam * scale, lattice_beam * scale, scale, weights.word_penalty * scale, max_active, every_duration)
+
+
+class Searcher:
+    """Keeps its memory from one utterance to the next. Not for use by two threads at once."""
+
+    def __init__(self, tables: Tables, dimension: int) -> None:
+        self._tables = tables
+        self._scratch = make_scratch(tables, dimension)
+        self._zeros = aligned((1, LANES))
+        self._memory = self._allocate(1 << 15, 1 << 19, 0)
+
+    def _allocate(self, instances: int, links: int, nodes: int) -> Memory:
+        states = len(self._tables.ending)
+        return Memory(
+            counts=np.zeros(LAST + 1, np.int64),
+            best=np.zeros(1, np.float32),
+            slots=np.zeros(nodes, np.int32),
+            instances=np.zeros(instances, INSTANCE),
+            order=np.zeros(instances, np.int32),
+            entries=aligned((instances, LANES)),
+            origins=np.zeros((instances, LANES), np.int32),
+            records=np.zeros(links, RECORD),
+            links=np.zeros(links, LINK),
+            waiting=np.zeros(instances, np.int32),
+            segments=aligned((states, LANES, LANES)),
+            scored=np.zeros(states, np.int32),
+            mixture=aligned((LANES, LANES)),
+            histogram=np.zeros(128, np.int64),
+        )
+
+    def _compact(self, ends: Array | int, beam: float) -> tuple[Array, Array]:
+        """Drop what does not lead to the records `ends`. Returns the records' excess and new numbers."""
+        memory, counts = self._memory, self._memory.counts
+        excess = np.full(counts[RECORDS], np.inf, np.float32)
+        excess[ends] = 0
+        renumbered = np.empty(len(excess), np.int32)
+        sizes = compact(memory.records[: len(excess)], memory.links[: counts[LINKS]], excess, beam, renumbered)
+        counts[RECORDS], counts[LINKS] = sizes
+        return excess, renumbered
+
+    def _make_room(self, beam: float) -> None:
+        memory, counts = self._memory, self._memory.counts
+        active = memory.order[: counts[ACTIVE]]
+        origins = memory.origins[active].clip(max=counts[RECORDS] - 1)  # unused lanes hold stale numbers
+        memory.origins[active] = self._compact(origins, beam)[1][origins]
+        counts[LAST] = 0
+        if 3 * counts[LINKS] > len(memory.links):
+            self._memory = memory._replace(records=np.tile(memory.records, 2), links=np.tile(memory.links, 2))
+
+    def _pass(self, graph: Graph, features: Array, limits: Limits, frame_scores: FrameScores | None) -> bool:
+        """False if the memory was too small for one frame."""
+        if len(self._memory.slots) < len(graph.nodes):
+            self._memory = self._memory._replace(slots=np.zeros(len(graph.nodes), np.int32))
+        counts = self._memory.counts
+        counts[:] = 0
+        self._memory.scored[:] = -1
+        for first in range(0, len(features), CHUNK):
+            time, end = first, min(first + CHUNK, len(features))
+            extra = frame_scores(first, -(-(end - first) // LANES) * LANES) if frame_scores else self._zeros
+            while True:
+                arguments = graph.nodes, graph.arcs, self._tables, self._scratch, limits, features
+                time = advance(self._memory, *arguments, time, end, extra, first)
+                if time == end:
+                    break
+                self._make_room(limits.lattice_beam)
+            if counts[FULL]:
+                return False
+        return True
+
+    def search(self, graph: Graph, features: Array, limits: Limits, frame_scores: FrameScores | None = None) -> Trellis:
+        for widening in _WIDENINGS:
+            wider = limits._replace(beam=limits.beam * widening, max_active=limits.max_active * min(widening, 3))
+            while not self._pass(graph, features, wider, frame_scores):
+                self._memory = self._allocate(2 * len(self._memory.order), 2 * len(self._memory.links), 0)
+            memory, counts = self._memory, self._memory.counts
+            last = int(counts[LAST])
+            if last and memory.records["time"][last] == len(features):
+                excess, renumbered = self._compact(last, limits.lattice_beam)
+                records, links = memory.records[: counts[RECORDS]].copy(), memory.links[: counts[LINKS]].copy()
+                return Trellis(records, links, excess[: len(records)], int(renumbered[last]))
+        raise MlsegError(f"no path through the graph fits its {len(features)} frames")

@@ -1,0 +1,115 @@
+"""What a search leaves: pruning it, its best path, and forward-backward over any acyclic graph."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlseg.model.alignment import COLUMNS, FRAMES, JUMP, STATE, UNIT, WORD
+from mlseg.model.tree import Tree
+from mlseg.runtime.jit import Array, bare_kernel, kernel
+from mlseg.search.beam import REPEAT
+from mlseg.search.contexts import BOUNDARY, JUMP_MASK, LABEL
+from mlseg.search.graph import Graph
+
+
+class Trellis(NamedTuple):
+    """Record 0 is the start. Every record lies on a path to `last`."""
+
+    records: Array
+    links: Array
+    excess: Array  # how far the best path through each record falls below the best of all
+    last: int
+
+
+@bare_kernel
+def compact(records: Array, links: Array, excess: Array, beam: float, renumbered: Array) -> tuple[int, int]:
+    """Keep what leads, within `beam`, to a record whose `excess` starts at zero. Returns how much is left."""
+    for at in range(len(links) - 1, -1, -1):
+        link = links[at]
+        loss = excess[link.target] + (records[link.target].score - link.score)
+        if loss <= beam and loss < np.inf:
+            excess[link.source] = min(excess[link.source], loss)
+        else:
+            link.source = -1
+    kept_records = kept_links = 0
+    for at in range(len(records)):
+        renumbered[at] = kept_records
+        if excess[at] < np.inf:
+            records[kept_records], excess[kept_records] = records[at], excess[at]
+            kept_records += 1
+    for at in range(len(links)):
+        link = links[at]
+        if link.source >= 0:
+            link.source, link.target = renumbered[link.source], renumbered[link.target]
+            links[kept_links] = link
+            kept_links += 1
+    return kept_records, kept_links
+
+
+@kernel
+def path_scores(source: Array, target: Array, weight: Array, nodes: int, last: int, total: bool) -> tuple[Array, Array]:
+    """Forward scores from node 0 and backward scores to `last`: of all paths if `total`, or else of the best.
+
+    Arcs are in topological order.
+    """
+    scores = np.full((2, nodes), -np.inf)
+    scores[0, 0] = scores[1, last] = 0.0
+    for way in range(2):
+        for step in range(len(source)):
+            at = len(source) - 1 - step if way else step
+            here, there = (target[at], source[at]) if way else (source[at], target[at])
+            old, new = scores[way, there], scores[way, here] + weight[at]
+            scores[way, there] = max(old, new)
+            if total and min(old, new) > -np.inf:
+                scores[way, there] += np.log1p(np.exp(-abs(old - new)))
+    return scores[0], scores[1]
+
+
+def arc_posteriors(source: Array, target: Array, weight: Array, last: int) -> tuple[Array, float]:
+    """The probability of each arc, and the log of the sum over all paths."""
+    source, target = source.astype(np.int32), target.astype(np.int32)
+    forward, backward = path_scores(source, target, weight.astype(np.float64), int(target.max()) + 1, last, True)
+    return np.exp(forward[source] + weight + backward[target] - forward[last]), float(forward[last])
+
+
+@bare_kernel
+def _best_path(trellis: Trellis, nodes: Array, arcs: Array, units: Array, rows: Array) -> tuple[int, float]:
+    """Fill `rows` from the end. Returns the first one used, and the path's score."""
+    record, row, word_end, score = trellis.last, len(rows), 0, 0.0
+    for at in range(len(trellis.links) - 1, -1, -1):
+        link = trellis.links[at]
+        if link.target != record or link.score != trellis.records[record].score:
+            continue
+        origin = trellis.records[link.source]
+        state = nodes[origin.node].state
+        if state >= 0:
+            row -= 1
+            mark = 0 if link.arc == REPEAT else arcs[link.arc].mark
+            rows[row, UNIT], rows[row, STATE], rows[row, JUMP], rows[row, WORD] = (
+                units[state],
+                state,
+                mark & JUMP_MASK,
+                -1,
+            )
+            rows[row, FRAMES] = trellis.records[record].time - origin.time
+            if mark & BOUNDARY:
+                word_end = row
+            if mark >= LABEL:
+                rows[word_end, WORD] = (mark // LABEL - 1) // 2
+        record, score = link.source, score + link.weight
+    return row, score
+
+
+def best_path(trellis: Trellis, graph: Graph, tree: Tree) -> tuple[Array, float]:
+    """The best path as an alignment, and its score."""
+    rows = np.empty((trellis.records["time"][trellis.last], COLUMNS), np.int32)
+    first, score = _best_path(trellis, graph.nodes, graph.arcs, tree.unit_of_state, rows)
+    return rows[first:].copy(), score
+
+
+def link_segments(trellis: Trellis, graph: Graph) -> tuple[Array, Array, Array, Array]:
+    """Each link's state (negative where it emits nothing), first frame, length and jump."""
+    origins, arc = trellis.records[trellis.links["source"]], trellis.links["arc"]
+    lengths = trellis.records["time"][trellis.links["target"]] - origins["time"]
+    jumps = np.where(arc == REPEAT, 0, graph.arcs["mark"][arc] & JUMP_MASK)
+    return graph.nodes["state"][origins["node"]], origins["time"], lengths, jumps

@@ -1,0 +1,40 @@
+"""Growing mixtures, as far as each state's data allows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlseg.model.parameters import Parameters
+from mlseg.model.settings import ModelSettings
+from mlseg.model.tree import FIRST_SPEECH_PHONE, Tree
+
+_NUDGE = 0.4  # standard deviations along the widest direction
+_PER_COMPONENT = ("state", "frames", "segments", "weights", "means", "covariances", "offsets", "noise")
+
+
+def split(parameters: Parameters, tree: Tree, settings: ModelSettings) -> Parameters:
+    """Split the heaviest components of each state that has fewer than its data can train, at most doubling them."""
+    first, state = parameters.first_component, parameters.state
+    most = np.where(tree.phone_of_state < FIRST_SPEECH_PHONE, settings.silence_components, settings.max_components)
+    wanted = np.minimum(np.add.reduceat(parameters.frames, first[:-1]) // settings.frames_per_component, most)
+    rank = np.empty(len(state), np.int64)
+    rank[np.lexsort((-parameters.frames, state))] = np.arange(len(state)) - first[state]
+    chosen = (rank < (wanted - np.diff(first))[state]) & (parameters.frames > settings.frames_per_component)
+    if not chosen.any():
+        return parameters
+
+    origin = np.repeat(np.arange(len(state)), 1 + chosen)
+    arrays = {name: getattr(parameters, name)[origin] for name in _PER_COMPONENT}
+    halves = chosen[origin]
+    for name in ("frames", "segments", "weights"):
+        arrays[name][halves] /= 2
+    loading = parameters.linearised.loading[chosen]
+    spread = parameters.noise[chosen] + loading @ parameters.covariances[chosen, :1].sum(1) @ loading.mT
+    variances, directions = np.linalg.eigh(spread)
+    nudge = _NUDGE * np.sqrt(variances[:, -1:]) * directions[:, :, -1]
+    if settings.offsets == "none":
+        name, nudge = "means", (np.linalg.pinv(loading) @ nudge[..., None])[..., 0]
+    else:
+        name = "offsets"
+    arrays[name][halves, 0] += np.stack([nudge, -nudge], axis=1).reshape(-1, nudge.shape[1])
+    return replace(parameters, **arrays)

@@ -1,0 +1,175 @@
+"""A first model: from a flat start, or from an earlier model's alignments."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial, reduce
+from pathlib import Path
+
+import numpy as np
+
+from mlseg.features.corpus import Corpus, Item
+from mlseg.features.frontend import Frontend, make_frontend
+from mlseg.formats.archive import read_entry
+from mlseg.language.lexicon import SILENCE, Lexicon
+from mlseg.model.alignment import conform, phones_of, read_alignment, spread_phones
+from mlseg.model.basis import make_basis
+from mlseg.model.mappings import mapping_class
+from mlseg.model.model import Model
+from mlseg.model.parameters import Parameters
+from mlseg.model.pronunciations import Pronunciations
+from mlseg.model.settings import ModelSettings
+from mlseg.model.tree import Tree, monophone_tree
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.jit import Array
+from mlseg.runtime.workers import Workers
+from mlseg.training.clustering import broad_classes, grow_tree, merge_contexts, sum_contexts
+from mlseg.training.discriminant import discriminant_matrix
+from mlseg.training.em import Trainer, TrainSettings
+from mlseg.training.store import keep_alignments, only_aligned
+from mlseg.training.update import allowed_jumps
+
+BROAD_CLASSES = 6
+_FIRST_STEPS = 3  # for an intermediate layer to take shape before it is used to realign
+_FLAT_FRAMES = 120_000
+_FLAT_LONGEST = 800
+_FLAT_ITERATIONS = 10
+_FLAT = ModelSettings(
+    max_duration=1, basis="constant", variability=0, formants=False, free_dimensions=0, covariance="diagonal", context=False,
+    mapping_classes="global", offset_prior=0.1,
+)  # fmt: skip
+
+
+def leaves_for(frames: int) -> int:
+    return round(frames**0.8 / 50)
+
+
+def _flat_parameters(settings: ModelSettings, frontend: Frontend, tree: Tree, class_of_phone: Array) -> Parameters:
+    basis, states, dimension = (
+        make_basis(settings.basis, settings.max_duration),
+        len(tree.unit_of_state),
+        frontend.dimension,
+    )
+    terms, random = basis.gram.shape[1], basis.gram[:, : settings.variability, : settings.variability]
+    if settings.variability > terms or not np.allclose(np.triu(random, 1), 0):
+        raise MlsegError(
+            f"variability {settings.variability} needs that many orthogonal terms, which the {settings.basis} basis lacks"
+        )
+    mapping = mapping_class(settings.mapping).start(
+        class_of_phone.max() + 1, frontend.anchored, settings.free_dimensions, dimension
+    )
+    size, jumps = mapping.hidden_dim, allowed_jumps(tree, settings.skip)
+    return Parameters(
+        state=np.arange(states),
+        frames=np.zeros(states),
+        segments=np.zeros(states),
+        weights=np.ones(states),
+        means=np.zeros((states, terms, size)),
+        covariances=np.tile(np.eye(size), (states, settings.variability, 1, 1)),
+        offsets=np.zeros((states, terms, dimension)),
+        noise=np.tile(np.eye(dimension), (states, 1, 1)),
+        durations=np.full((states, settings.max_duration), 1 / settings.max_duration),
+        transitions=jumps / jumps.sum(1, keepdims=True),
+        class_of_state=class_of_phone[tree.phone_of_state],
+        mapping=mapping,
+        basis=basis,
+    )
+
+
+def _equal_split(item: Item, words: list[int], known: Pronunciations, tree: Tree) -> Array:
+    """Silence up to the energy's end-points, and the first pronunciations' phones evenly between them."""
+    energy = read_entry(item.features)[:, 0]
+    quiet, loud = np.percentile(energy, [5, 95])
+    spoken = np.flatnonzero(np.convolve(energy >= quiet + 0.35 * (loud - quiet), np.ones(5), "full")[2:-2] >= 3)
+    begin, end = (spoken[0], spoken[-1] + 1) if len(spoken) else (0, item.frames)
+    entries = np.searchsorted(known.word, [SILENCE, *(words or [SILENCE]), SILENCE])
+    spellings = [known.phones[known.first_phone[entry] : known.first_phone[entry + 1]] for entry in entries]
+    phones = np.concatenate(spellings)
+    marks = np.full(len(phones), -1)
+    marks[np.cumsum([len(spelling) for spelling in spellings]) - 1] = entries
+    bounds = np.concatenate([[0], np.linspace(begin, end, len(phones) - 1).round(), [item.frames]])
+    return spread_phones(phones, np.diff(bounds), marks, tree)
+
+
+def flat_start(corpus: Corpus, lexicon: Lexicon, workers: Workers, scratch: Path) -> Trainer:
+    """A monophone HMM, trained from nothing on a sample of the shorter utterances."""
+    frontend = make_frontend(corpus, deltas=True, formants=False)
+    tree = monophone_tree(len(lexicon.phones), _FLAT.states, _FLAT.silence_states)
+    parameters = _flat_parameters(_FLAT, frontend, tree, np.zeros(len(lexicon.phones), int))
+    counts = np.zeros(2 * len(lexicon.pronunciations))
+    model = Model(_FLAT, corpus.settings, frontend, lexicon.to_text(), counts, tree, parameters)
+
+    lengths = np.array([item.frames for item in corpus.items])
+    order = np.lexsort((np.random.default_rng(0).random(len(lengths)), lengths.clip(_FLAT_LONGEST)))
+    sample = replace(
+        corpus,
+        items=[corpus.items[i] for i in np.sort(order[: 1 + np.searchsorted(lengths[order].cumsum(), _FLAT_FRAMES)])],
+    )
+    splits = (
+        (
+            item.id,
+            conform(
+                _equal_split(item, lexicon.encode(item.utterance.words or ()), model.pronunciations, tree), tree, 1
+            ),
+        )
+        for item in sample.items
+    )
+    trainer = Trainer(model, keep_alignments(sample, splits, scratch), workers, scratch)
+    trainer.step(TrainSettings())
+    trainer.train(TrainSettings(iterations=_FLAT_ITERATIONS, realign_every=1))
+    trainer.corpus = corpus
+    return trainer
+
+
+def _frontend(earlier: Trainer, settings: ModelSettings) -> tuple[Frontend, Corpus]:
+    """The new model's front end; and the corpus, which keeps its speaker transforms only if they still apply."""
+    old, corpus = earlier.model, earlier.corpus
+    frontend = make_frontend(corpus, settings.projection != "static", settings.formants)
+    if settings.projection == old.settings.projection:
+        return frontend._replace(matrix=old.frontend.matrix, cepstra=old.frontend.cepstra), corpus
+    if settings.projection == "lda":
+        states, dimension = len(old.tree.unit_of_state), min(settings.lda_dimension, len(frontend.matrix))
+        frontend = frontend._replace(
+            matrix=discriminant_matrix(frontend, only_aligned(corpus), states, dimension, earlier.workers)
+        )
+    return frontend, corpus.with_transforms({})
+
+
+def _converted(corpus: Corpus, old: Tree, new: Tree, max_duration: int) -> Iterator[tuple[str, Array]]:
+    for item in only_aligned(corpus).items:
+        alignment = read_alignment(item)
+        if not np.array_equal(old.first_unit, new.first_unit):
+            alignment = spread_phones(*phones_of(alignment, old)[:3], new)
+        yield item.id, conform(alignment, new, max_duration)
+
+
+def rebuild(earlier: Trainer, settings: ModelSettings, keep_tree: bool = False) -> Trainer:
+    """A new model, fitted to the earlier one's alignments."""
+    old, workers, scratch = earlier.model, earlier.workers, earlier.scratch
+    frontend, corpus = _frontend(earlier, settings)
+    phones = len(old.tree.first_unit) - 1
+    tree = monophone_tree(phones, settings.states, settings.silence_states)
+    if not np.array_equal(tree.first_unit, old.tree.first_unit):
+        if keep_tree:
+            raise MlsegError("a tree cannot be kept when the number of states in a phone changes")
+        corpus = keep_alignments(corpus, _converted(corpus, old.tree, tree, settings.max_duration), scratch)
+    classes = np.arange(phones) * (settings.mapping_classes == "phone")
+    grow = settings.context and not keep_tree
+    if grow or settings.mapping_classes == "broad":
+        parts = workers.map(partial(sum_contexts, frontend, tree), only_aligned(corpus).shards())
+        sums = reduce(lambda total, part: merge_contexts([total, part]), parts)
+        if settings.mapping_classes == "broad":
+            classes = broad_classes(sums, tree, BROAD_CLASSES)
+        if grow:
+            tree = grow_tree(sums, tree, settings.leaves or leaves_for(corpus.frames))
+    tree = old.tree if keep_tree else tree
+    parameters = _flat_parameters(settings, frontend, tree, classes)
+    model = Model(settings, corpus.settings, frontend, old.lexicon_text, old.label_counts, tree, parameters)
+    corpus = keep_alignments(corpus, _converted(corpus, tree, tree, settings.max_duration), scratch)
+    trainer = Trainer(model, corpus, workers, scratch, earlier.failed)
+    for _ in range(
+        _FIRST_STEPS if parameters.mapping.hidden_dim and settings.max_duration + settings.variability > 1 else 1
+    ):
+        trainer.step(TrainSettings())
+    if any(item.speaker.transform is not None for item in corpus.items):
+        trainer.fit_unadapted()
+    return trainer

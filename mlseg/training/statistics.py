@@ -1,0 +1,106 @@
+"""The E-step's sums, from weighted segments.
+
+A frame's regressor is w_i = [phi_k(i, d) for every k; phi_k(i, d) u_k for k < V], where theta_k = mu_k + L_k u_k.
+Both the hidden trajectory and the acoustic mean are linear in it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlseg.model.posterior import Hidden, Observations, Posterior, infer, make_posterior
+from mlseg.runtime.jit import Array, bare_helper, bare_kernel
+
+
+class Statistics(NamedTuple):
+    """Expected sums for each of C components and S states. U = K + V q."""
+
+    ww: Array  # (C, U, U)
+    wy: Array  # (C, U, D)
+    yy: Array  # (C, D, D)
+    u: Array  # (C, V, q) over segments long enough to have the term
+    uu: Array  # (C, V, q, q)
+    anchor_gram: Array  # (C, A, K, K): precision phi_k phi_l
+    anchor_error: Array  # (C, A, K): precision phi_k (anchor - x)
+    durations: Array  # (C, max duration)
+    transitions: Array  # (S, JUMPS)
+
+    def add(self, other: "Statistics") -> None:
+        for own, more in zip(self, other, strict=True):
+            own += more
+
+
+@bare_helper
+def _add_segment(sums: Statistics, hidden: Hidden, post: Posterior, c: int, length: int, weight: float) -> None:
+    _, varying, size, dimension = hidden.probes.shape
+    gram, ww, wy = hidden.gram[length - 1], sums.ww[c], sums.wy[c]
+    terms = len(gram)
+    sums.durations[c, length - 1] += weight
+    for k in range(terms):
+        for m in range(terms):
+            ww[k, m] += weight * gram[k, m]
+        for j in range(dimension):
+            wy[k, j] += weight * post.acoustic[k, j]
+    for k in range(varying):
+        if gram[k, k] == 0:
+            continue
+        for i in range(size):
+            row = k * size + i
+            mean = weight * post.mean[row]
+            sums.u[c, k, i] += mean
+            for j in range(dimension):
+                wy[terms + row, j] += mean * post.acoustic[k, j]
+            for m in range(terms):
+                ww[m, terms + row] += mean * gram[k, m]
+                ww[terms + row, m] += mean * gram[k, m]
+            for j in range(size):  # the random terms are orthogonal, so products between two of them sum to zero
+                product = weight * post.covariance[row, k * size + j] + mean * post.mean[k * size + j]
+                sums.uu[c, k, i, j] += product
+                ww[terms + row, terms + k * size + j] += gram[k, k] * product
+    for a in range(len(post.anchor_sums)):
+        for k in range(terms):
+            sums.anchor_error[c, a, k] += weight * post.anchor_sums[a, k]
+            for m in range(terms):
+                sums.anchor_gram[c, a, k, m] += weight * post.anchor_gram[a, k, m]
+        for m in range(varying):
+            deviation = 0.0
+            for j in range(size):
+                deviation += hidden.factors[c, m, a, j] * post.mean[m * size + j]
+            for k in range(terms):
+                sums.anchor_error[c, a, k] -= weight * post.anchor_gram[a, k, m] * deviation
+
+
+@bare_kernel
+def _accumulate(
+    sums: Statistics, hidden: Hidden, seen: Observations, segments: Array, weights: Array, post: Posterior
+) -> None:
+    for s in range(len(segments)):
+        c, start, length = np.int64(segments[s, 0]), np.int64(segments[s, 1]), np.int64(segments[s, 2])
+        infer(hidden, seen, c, start, length, post)
+        _add_segment(sums, hidden, post, c, length, weights[s])
+
+
+def accumulate(hidden: Hidden, seen: Observations, segments: Array, weights: Array, transitions: Array) -> Statistics:
+    """`segments` has int32 rows of (component, first frame, d)."""
+    count, varying, size, dimension = hidden.probes.shape
+    longest, terms, _ = hidden.gram.shape
+    width, anchored = terms + varying * size, seen.anchors.shape[1]
+    shapes = [
+        *((width, width), (width, dimension), (dimension, dimension), (varying, size), (varying, size, size)),
+        *((anchored, terms, terms), (anchored, terms), (longest,)),
+    ]
+    sums = Statistics(*(np.zeros((count, *shape)) for shape in shapes), transitions)  # type: ignore[call-arg]
+    order = np.argsort(segments[:, 0], kind="stable")
+    segments, weights = segments[order], weights[order]
+    _accumulate(sums, hidden, seen, segments, weights, make_posterior(hidden, seen))
+
+    components, starts, lengths = segments.T
+    offsets = np.concatenate([[0], lengths.cumsum()])
+    frames = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    roots = np.repeat(np.sqrt(weights), lengths)[:, None]
+    bounds = offsets[np.searchsorted(components, np.arange(count + 1))]
+    for c in np.flatnonzero(np.diff(bounds)):
+        own = slice(bounds[c], bounds[c + 1])
+        scaled = seen.features[frames[own]] * roots[own]
+        np.matmul(scaled.T, scaled, out=sums.yy[c])
+    return sums

@@ -1,0 +1,62 @@
+"""What a model folder keeps besides the model: the alignments and speaker transforms of its training data."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from mlseg.features.corpus import Corpus
+from mlseg.formats.archive import ArchiveWriter, read_archive, read_index
+from mlseg.model.alignment import read_alignment
+from mlseg.model.model import MODEL_FILE, Model, write_model
+from mlseg.runtime.jit import Array
+from mlseg.runtime.output import Output
+from mlseg.runtime.settings import Settings, dump_settings
+
+_STAMP = "ali.stamp"
+
+
+def keep_alignments(corpus: Corpus, alignments: Iterable[tuple[str, Array]], scratch: Path) -> Corpus:
+    """The corpus with these alignments in place of its own, held on disk so that memory does not grow with it."""
+    with Output(scratch, "alignments", Settings()) as output, ArchiveWriter(output, "ali") as archive:
+        for key, alignment in alignments:
+            archive.write(key, alignment.ravel())
+    return corpus.with_alignments(read_index(scratch / "ali.scp"))
+
+
+def only_aligned(corpus: Corpus) -> Corpus:
+    return replace(corpus, items=[item for item in corpus.items if item.alignment])
+
+
+def write_transforms(output: Output, corpus: Corpus) -> None:
+    speakers = [items[0].speaker for items in corpus.by_speaker() if items[0].speaker.transform is not None]
+    if speakers:
+        with ArchiveWriter(output, "transforms") as archive:
+            for speaker in speakers:
+                archive.write(speaker.name, speaker.transform)
+
+
+def save_model(output: Output, model: Model, corpus: Corpus | None = None) -> None:
+    """`corpus` is the training data, aligned to this model's states."""
+    write_model(output.path(MODEL_FILE), model)
+    if model.features is not None:
+        output.write_text("mfcc.yaml", dump_settings(model.features))
+    if corpus is None:
+        return
+    with ArchiveWriter(output, "ali") as archive:
+        for item in only_aligned(corpus).items:
+            archive.write(item.id, read_alignment(item).ravel())
+    write_transforms(output, corpus)
+    output.write_text(_STAMP, f"{corpus.stamp()} {model.tree_stamp}\n")
+
+
+def restore(folder: Path, model: Model, corpus: Corpus) -> Corpus | None:
+    """The corpus with the alignments and transforms in a model's folder; None unless they are for this very data."""
+    stamp, transforms = folder / _STAMP, folder / "transforms.ark"
+    needed = [stamp, folder / "ali.ark", folder / "ali.scp"] + [transforms] * (model.unadapted is not None)
+    if not all(path.is_file() for path in needed) or stamp.read_bytes().split() != [
+        corpus.stamp().encode(),
+        model.tree_stamp.encode(),
+    ]:
+        return None
+    corpus = corpus.with_alignments(read_index(folder / "ali.scp"))
+    return corpus.with_transforms(dict(read_archive(transforms))) if transforms.exists() else corpus

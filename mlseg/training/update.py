@@ -1,0 +1,159 @@
+"""The M-step: conditional maximisations of the expected log-likelihood plus the log-prior.
+
+Priors draw each component towards its unit (one position in one phone), and each unit towards the whole model. They
+are estimated from the same statistics, unless `priors` already holds them: pass one dictionary to successive updates
+to freeze them. The log-prior, up to a constant, is the sum of
+
+    -tau (log|R| + tr(R^-1 R_0)) / 2,  and the same for each Sigma_k
+    -tau r_k' R^-1 r_k / 2
+    -tau (mu_k - mu_0)' Sigma_k^-1 (mu_k - mu_0) / 2,  with the identity for Sigma_k where the term is fixed
+    tau sum p_0 log p,  for mixture weights, durations and transitions; and the mapping's own.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlseg.formats.bundle import Arrays
+from mlseg.model.mappings import Moments
+from mlseg.model.parameters import Parameters
+from mlseg.model.settings import ModelSettings
+from mlseg.model.tree import JUMPS, Tree
+from mlseg.runtime.jit import Array
+from mlseg.training.statistics import Statistics
+
+MEAN_PRIOR = 2.0  # segments
+DURATION_PRIOR = 10.0
+TRANSITION_PRIOR = 5.0
+WEIGHT_PRIOR = 1.0
+_FLOOR = 1e-3  # frames of unit variance in the widest prior, which keep it positive definite whatever the data
+
+
+def allowed_jumps(tree: Tree, skip: bool) -> Array:
+    """(S, JUMPS) bool."""
+    remaining = tree.first_unit[tree.phone_of_state + 1] - tree.unit_of_state
+    return np.arange(JUMPS) <= np.minimum(remaining, 1 + skip)[:, None]
+
+
+def _parent(sums: Array, counts: Array, unit: Array, strength: float, floor: Array | float) -> Array:
+    """For each row, its unit's average of `sums`, itself drawn towards the overall average."""
+    first = np.flatnonzero(np.diff(unit, prepend=-1))
+    sums, counts = np.add.reduceat(sums, first), np.add.reduceat(counts, first)
+    overall = (sums.sum(0) + floor) / (counts.sum(0) + 1)
+    return ((sums + strength * overall) / (counts + strength))[unit]
+
+
+def _trajectories(
+    old: Parameters, sums: Statistics, unit: Array, strength: float, priors: Arrays
+) -> tuple[Array, Array]:
+    """The means and covariances of the random terms."""
+    factors = old.linearised.factors
+    varying, size = factors.shape[1:3]
+    counts = (sums.durations @ (np.diagonal(old.basis.gram, axis1=1, axis2=2)[:, :varying] > 0))[:, :, None]
+    means = old.means[:, :varying]
+    deviations = (factors @ sums.u[..., None])[..., 0]
+    centre = priors.setdefault("means", _parent(deviations + counts * means, counts, unit, MEAN_PRIOR, 0.0))
+    shift = (deviations + MEAN_PRIOR * (centre - means)) / (counts + MEAN_PRIOR)
+    scatter = (
+        factors @ sums.uu @ factors.mT
+        + MEAN_PRIOR * (centre - means)[..., None] * (centre - means)[..., None, :]
+        - ((counts + MEAN_PRIOR) * shift)[..., None] * shift[..., None, :]
+    )
+    counts = counts[..., None]
+    parent = priors.setdefault("covariances", _parent(scatter, counts, unit, strength, np.eye(size)))
+    return means + shift, (scatter + strength * parent) / (counts + strength)
+
+
+def _regression(parameters: Parameters, factors: Array) -> tuple[Array, Array]:
+    """(C, U, D): the acoustic mean as a function of the regressor, without offsets. And W."""
+    loading = parameters.mapping.jacobian(parameters.means[:, 0], parameters.classes)
+    return np.concatenate([parameters.mapped_means(), factors @ loading.mT], axis=1), loading
+
+
+def _fixed_means(
+    new: Parameters, sums: Statistics, ww: Array, error: Array, weighted: Array, loading: Array, centre: Array
+) -> Array:
+    """The means of the terms that have no variance, by regression on the acoustic vectors and the anchors."""
+    count, terms, size = new.means.shape
+    fixed = slice(new.covariances.shape[1], terms)
+    means, anchored = new.means[:, fixed], np.arange(sums.anchor_gram.shape[1])
+    system = np.einsum("ckl,cij->ckilj", ww[:, fixed, fixed], loading.mT @ weighted)
+    system[:, :, anchored, :, anchored] += sums.anchor_gram[:, :, fixed, fixed].swapaxes(0, 1)
+    pull = error[:, fixed] @ weighted + MEAN_PRIOR * (centre - means)
+    pull[:, :, anchored] += sums.anchor_error[:, :, fixed].mT
+    unknowns = means.shape[1] * size
+    system = system.reshape(count, unknowns, unknowns) + MEAN_PRIOR * np.eye(unknowns)
+    return means + np.linalg.solve(system, pull.reshape(count, unknowns, 1)).reshape(means.shape)
+
+
+def _synthesis(
+    old: Parameters, sums: Statistics, unit: Array, settings: ModelSettings, priors: Arrays
+) -> tuple[Parameters, Array]:
+    """A new mapping, fixed means and offsets; and the scatter of the noise that is left."""
+    count, terms, size = old.means.shape
+    model, varying = old.linearised, old.covariances.shape[1]
+    precision = model.whitener.mT @ model.whitener
+    factors = model.factors.mT.reshape(count, varying * size, size)
+    # The offsets are solved for in closed form and substituted, so the mapping and means are fitted jointly with them.
+    absorbed = np.linalg.inv(sums.ww[:, :terms, :terms] + settings.offset_prior * np.eye(terms)) * (
+        settings.offsets != "none"
+    )
+    overlap = sums.ww[:, :, :terms] @ absorbed
+    ww, wy = sums.ww - overlap @ sums.ww[:, :terms], sums.wy - overlap @ sums.wy[:, :terms]
+    hidden = np.pad(np.concatenate([old.means, factors], axis=1), ((0, 0), (0, 0), (0, 1)))
+    hidden[:, 0, -1] = 1
+    new = replace(
+        old, mapping=old.mapping.fit(Moments(old.classes, hidden.mT @ ww @ hidden, hidden.mT @ wy, precision))
+    )
+
+    predicted, loading = _regression(new, factors)
+    weighted = precision @ loading
+    if varying < terms:
+        frames = sums.ww[:, :1, :1]
+        centre = priors.setdefault("fixed", _parent(frames * old.means[:, varying:], frames, unit, MEAN_PRIOR, 0.0))
+        fixed = _fixed_means(new, sums, ww, wy - ww @ predicted, weighted, loading, centre)
+        new = replace(new, means=np.concatenate([old.means[:, :varying], fixed], axis=1))
+        predicted, loading = _regression(new, factors)
+    offsets = absorbed @ (sums.wy[:, :terms] - sums.ww[:, :terms] @ predicted)
+    if settings.offsets == "confined":
+        offsets -= offsets @ weighted @ np.linalg.solve(loading.mT @ weighted + 1e-9 * np.eye(size), loading.mT)
+    predicted[:, :terms] += offsets
+    half = predicted.mT @ (0.5 * sums.ww @ predicted - sums.wy) + 0.5 * settings.offset_prior * offsets.mT @ offsets
+    return replace(new, offsets=offsets), sums.yy + half + half.mT
+
+
+def _distributions(counts: Array, allowed: Array, unit: Array, strength: float, name: str, priors: Arrays) -> Array:
+    parent = _parent(counts, counts.sum(1, keepdims=True), unit, strength, 1 / counts.shape[1]) * allowed
+    smoothed = counts * allowed + strength * priors.setdefault(name, parent)
+    return smoothed / smoothed.sum(1, keepdims=True)
+
+
+def update(
+    old: Parameters, sums: Statistics, tree: Tree, settings: ModelSettings, priors: Arrays | None = None
+) -> Parameters:
+    priors = {} if priors is None else priors
+    unit, first = tree.unit_of_state[old.state], old.first_component[:-1]
+    frames, segments = sums.ww[:, :1, :1], sums.durations.sum(1)
+    new, scatter = _synthesis(old, sums, unit, settings, priors)
+    identity = np.eye(scatter.shape[1])
+    if settings.covariance == "diagonal":
+        scatter *= identity
+    parent = priors.setdefault(
+        "noise", _parent(scatter, frames, unit, settings.noise_prior, identity + _FLOOR * frames.sum() * identity)
+    )
+    means, covariances = _trajectories(old, sums, unit, settings.trajectory_prior, priors)
+    durations = np.add.reduceat(sums.durations, first)
+    jumps = allowed_jumps(tree, settings.skip)
+    return replace(
+        new,
+        frames=frames.ravel().copy(),
+        segments=segments,
+        weights=(segments + WEIGHT_PRIOR) / np.add.reduceat(segments + WEIGHT_PRIOR, first)[old.state],
+        means=np.concatenate([means, new.means[:, means.shape[1] :]], axis=1),
+        covariances=covariances,
+        noise=(scatter + settings.noise_prior * parent) / (frames + settings.noise_prior),
+        durations=_distributions(durations, np.ones(1), tree.unit_of_state, DURATION_PRIOR, "durations", priors),
+        transitions=_distributions(
+            sums.transitions, jumps, tree.unit_of_state, TRANSITION_PRIOR, "transitions", priors
+        ),
+    )

@@ -1,0 +1,92 @@
+"""The weights between the terms of a path's score, chosen for the fewest expected word errors on held-out lattices."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from mlseg.language.wer import align_words
+from mlseg.model.settings import Weights
+from mlseg.runtime.jit import Array
+from mlseg.search.consensus import decide
+from mlseg.search.lattice import END, SOURCE, START, TARGET, WORD, arc_scores, integers, oracle_path, posteriors
+
+# Each setting's first step, and what moving that far from where it began must gain, in words, to be worth it.
+_STEPS = {"lm": 0.25, "word_penalty": 1.0, "duration": 0.6, "network": 0.5}
+_CAUTION = 0.5
+_SHARPNESS = 1.5
+_CONFIDENCE_PRIOR = 2.0
+
+
+def _accuracy(lattice: Array, reference: Sequence[int]) -> Array:
+    """Each arc's share of the path's accuracy: 1 for a right word, 0 for a wrong one and -1 for an insertion."""
+    start, end, word = integers(lattice, START, END, WORD)
+    path = [arc for arc in oracle_path(lattice, reference) if word[arc]]
+    accuracy = np.full(len(lattice), -1.0)
+    for arc, right in zip(path, _rightness(reference, word[path].tolist()), strict=True):
+        shared = (np.minimum(end, end[arc]) - np.maximum(start, start[arc])).clip(0) / (end[arc] - start[arc])
+        accuracy = np.maximum(accuracy, shared * (1 + right * (word == word[arc])) - 1)
+    return accuracy * (word > 0)
+
+
+def _rightness(reference: Sequence[int], words: Sequence[int]) -> list[bool]:
+    pairs = align_words([str(word) for word in reference], [str(word) for word in words])
+    return [said == heard for said, heard in pairs if heard is not None]
+
+
+def _chained(lattices: Sequence[Array]) -> Array:
+    """One lattice that runs through them all."""
+    offsets = np.cumsum([0, *(lattice[:, TARGET].max() for lattice in lattices[:-1])], dtype=float)
+    chain = np.concatenate(lattices, dtype=float)
+    chain[:, [SOURCE, TARGET]] += np.repeat(offsets, [len(lattice) for lattice in lattices])[:, None]
+    return chain
+
+
+def _climb(gain: Callable[[Array], float], size: int) -> Array:
+    """Compass search from zero."""
+    point, best, step = np.zeros(size), gain(np.zeros(size)), 1.0
+    while step > 0.1:
+        before = best
+        for move in np.vstack([np.eye(size), -np.eye(size)]) * step:
+            if (value := gain(point + move)) > best:
+                point, best = point + move, value
+        step /= 1 if best > before else 2
+    return point
+
+
+def _calibrate(weights: Weights, lattices: Sequence[Array], references: Sequence[Sequence[int]]) -> Weights:
+    """Logistic regression of whether a word is right on its posterior's log-odds, drawn towards no change."""
+    plain = replace(weights, confidence_slope=1.0, confidence_shift=0.0)
+    decided = [decide(lattice, plain) for lattice in lattices]
+    pairs = zip(references, decided, strict=True)
+    right = np.array([ok for said, words in pairs for ok in _rightness(said, [word.word for word in words])])
+    confidence = np.array([word.confidence for words in decided for word in words])
+    inputs = np.stack([np.log(confidence / (1 - confidence)), np.ones(len(right))], axis=1)
+    line = np.zeros(2)
+    for _ in range(20):
+        predicted = 1 / (1 + np.exp(-inputs @ line))
+        gradient = inputs.T @ (right - predicted) - _CONFIDENCE_PRIOR * (line - [1, 0])
+        line += np.linalg.solve(
+            inputs.T * predicted * (1 - predicted) @ inputs + _CONFIDENCE_PRIOR * np.eye(2), gradient
+        )
+    return replace(
+        weights, confidence_slope=round(max(float(line[0]), 0.05), 3), confidence_shift=round(float(line[1]), 3)
+    )
+
+
+def choose_weights(start: Weights, lattices: Sequence[Array], references: Sequence[Sequence[int]]) -> Weights:
+    chain = _chained(lattices)
+    accuracy = np.concatenate([_accuracy(*pair) for pair in zip(lattices, references, strict=True)])
+
+    def moved(point: Array) -> Weights:
+        moves = {name: float(step * distance) for (name, step), distance in zip(_STEPS.items(), point, strict=True)}
+        values = {name: getattr(start, name) * np.exp(move) for name, move in moves.items()}
+        values["word_penalty"] = start.word_penalty + moves["word_penalty"]
+        return replace(start, **{name: round(float(value), 3) for name, value in values.items()})
+
+    def gain(point: Array) -> float:
+        weights = moved(point)
+        probability = posteriors(chain, arc_scores(chain, weights) * _SHARPNESS / weights.lm)[0]
+        return float(probability @ accuracy - _CAUTION * point @ point)
+
+    return _calibrate(moved(_climb(gain, len(_STEPS))), lattices, references)
