@@ -107,8 +107,8 @@ def sample_at(points, times, track):
     return np.interp(points, times[known], track[known]) if known.any() else np.zeros(len(points))
 
 
-def score(name, tracks, reference, formants=3):
-    """A table row, over the utterances in `reference`."""
+def measure(tracks, reference, formants=3):
+    """Each formant's mean error; the share of gross errors; and each formant's share within its interval, if any."""
     truth = np.concatenate([points[:, 1 : formants + 1] for points in reference.values()])
     found = np.concatenate(
         [
@@ -117,14 +117,15 @@ def score(name, tracks, reference, formants=3):
         ]
     )
     errors, known = np.abs(found[:, :formants] - truth), np.isfinite(truth)
-    means = np.nanmean(errors, axis=0)
-    covered = ""
-    if found.shape[1] > 3:
-        inside = (errors <= INTERVAL * found[:, 3 : 3 + formants]).sum(axis=0) / known.sum(axis=0)
-        covered = " / ".join(f"{100 * share:.1f}" for share in inside)
-    gross = 100 * (errors > GROSS * truth).sum() / known.sum()
-    each = " / ".join(f"{mean:.1f}" for mean in means)
-    print(f"| {name} | {each} | {means.mean():.1f} | {gross:.2f} | {covered} |", flush=True)
+    deviations = found[:, 3 : 3 + formants]
+    inside = (errors <= INTERVAL * deviations).sum(axis=0) / known.sum(axis=0) if deviations.size else []
+    return np.nanmean(errors, axis=0), (errors > GROSS * truth).sum() / known.sum(), inside
+
+
+def score(name, tracks, reference, formants=3):
+    means, gross, inside = measure(tracks, reference, formants)
+    each, covered = " / ".join(f"{mean:.1f}" for mean in means), " / ".join(f"{100 * share:.1f}" for share in inside)
+    print(f"| {name} | {each} | {means.mean():.1f} | {100 * gross:.2f} | {covered} |", flush=True)
 
 
 def heading(title):

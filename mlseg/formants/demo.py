@@ -10,12 +10,11 @@ import numpy as np
 import soundfile
 
 from mlseg.formants.rules import SILENCE, apply_rules, rule_for
-from mlseg.formants.waveform import Voice, synthesise
+from mlseg.formants.waveform import RATE, Voice, synthesise
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.workers import Workers
 
-RATE = 16000
 LEXICON = {
     "EIGHT": "EY T",
     "FIVE": "F AY V",
@@ -66,7 +65,7 @@ def _speak(words: list[str], voice: Voice, accent: dict[str, Array], rng: np.ran
         voicing=controls.voicing * stress,
         frication=controls.frication * stress,
     )
-    return synthesise(controls, voice, rng, RATE)
+    return synthesise(controls, voice, rng)
 
 
 def _record_speaker(folder: Path, utterances: int, seed: int, who: tuple[str, int]) -> str:

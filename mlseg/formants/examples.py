@@ -140,7 +140,7 @@ def make_examples(count: int, seed: int) -> tuple[Array, Array]:
         if number % _RECORDINGS == 0:
             voice = _any_voice(rng)
             controls = _any_speech(voice, rng)
-            speech = synthesise(controls, voice, rng, RATE)
+            speech = synthesise(controls, voice, rng)
             spectrum = np.fft.rfft(speech + 1e-5 * rng.standard_normal(_SAMPLES, np.float32))
             # An analysis frame's centre is three quarters of the way from one control frame's to the next's.
             truth = 0.25 * controls.formants[:-1, :4] + 0.75 * controls.formants[1:, :4]

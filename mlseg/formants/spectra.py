@@ -9,6 +9,7 @@ from mlseg.features.spectrum import PowerSpectrum
 from mlseg.runtime.jit import Array, kernel
 
 RATE = 16000
+NARROWEST_BAND = 2800  # Hz: the inverse maps know nothing narrower than a telephone's
 # Band centres in Hz: close enough to show harmonics around F1, and wider apart above.
 BANDS = np.concatenate([np.arange(0, 1250, 31.25), np.arange(1250, 4750, 62.5), np.arange(4750, 8001, 125)])
 FEATURES = len(BANDS) + len(BANDS[1::2])
@@ -17,7 +18,8 @@ _NEAR = np.array([0.25, 0.5, 0.25], np.float32)
 _FAR = (np.hanning(17)[1:-1] / 8).astype(np.float32)
 _SILENT = 1e-6  # power, on the 16-bit scale: far below one bit of noise
 _RANGE = 17.0  # nepers of power kept below a frame's peak: 74 dB
-_CLIFF = 10**-2.5
+# The fall over 500 Hz that marks the end of the band. Below a telephone's edge it must be too steep for a vowel.
+_CLIFF = np.select([BANDS >= NARROWEST_BAND, BANDS >= 700], [10**-2.5, 10**-5.5], 0)
 
 
 @functools.cache
@@ -74,11 +76,11 @@ def describe(powers: Array, step: int = 1) -> Array:
 
 
 def upper_edge(powers: Array) -> float:
-    """Where the recording's band ends, in Hz: the foot of a cliff that the mean spectrum never climbs back up."""
+    """Where the recording's band ends, in Hz: the brink of a cliff that the mean spectrum never climbs back up."""
     mean = powers.mean(axis=1)
     above = np.maximum.accumulate(mean[::-1])[::-1]
-    cliff = (np.interp(BANDS + 500, BANDS, above) < _CLIFF * above) & (BANDS >= 2800) & (mean == above)
-    cliff &= np.interp(BANDS + 500, BANDS, above) < 1e-4 * mean.max()
+    beyond = np.interp(BANDS + 500, BANDS, above)
+    cliff = (mean == above) & (beyond < _CLIFF * above) & (beyond < 1e-4 * above[0])
     if not cliff.any():
         return RATE / 2
     return float(BANDS[above >= 0.03 * above[cliff.argmax()]][-1])

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from mlseg.features.audio import AudioSettings, audio_blocks
+from mlseg.features.audio import AudioSettings, audio_blocks, audio_info
 from mlseg.features.cepstra import frame_count
 from mlseg.features.spectrum import PRE_EMPHASIS, frame_sizes
 from mlseg.formants import columns
@@ -14,7 +14,7 @@ from mlseg.formants.continuity import REACH, follow, glides, take_peaks
 from mlseg.formants.grid import STEP, to_hertz
 from mlseg.formants.inverse import InverseMap, load_map
 from mlseg.formants.pitch import track_pitch
-from mlseg.formants.spectra import BANDS, RATE, band_powers, describe, upper_edge
+from mlseg.formants.spectra import BANDS, NARROWEST_BAND, RATE, band_powers, describe, smooth, upper_edge
 from mlseg.formats.datadir import Utterance
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
@@ -23,16 +23,17 @@ from mlseg.runtime.settings import about
 # A long recording is tracked a piece at a time, with enough overlap that continuity does not notice the joins.
 _PIECE, _OVERLAP = 2000, 100
 
-_EVIDENCE_WEIGHT = 0.4  # neighbouring frames share most of their samples, so each counts for less than one
-_MOVES = glides(np.full(columns.FORMANTS, 2.5))
-_JUMP = np.float32(1e-5)
+_EVIDENCE_WEIGHT = 0.5  # neighbouring frames share most of their samples, so each counts for less than one
+_MOVES = glides(np.full(columns.FORMANTS, 4.0))
+_JUMP = np.float32(1e-3)
 _PEAK_WIDTH = 4  # bins
 _CAPTURE = np.array([0.11, 0.063, 0.045, 0.045], np.float32)[:, None, None]  # how far off a pole may be, in log Hz
 _SHARP = 200.0  # a pole with this bandwidth counts half
 _GUESS_WEIGHT, _GUESS_BANDWIDTH = 0.08, 500.0
 # The one scale for each formant that is fitted to measurements of real speech. F4 has none, and takes F3's.
-_CALIBRATION = np.array([0.78, 0.74, 0.57, 0.57], np.float32)
-_UNKNOWN = np.array([0.3, 0.25, 0.15, 0.12], np.float32)  # relative deviation of a formant that cannot be seen
+_CALIBRATION = np.array([0.72, 0.73, 0.58, 0.58], np.float32)
+_UNKNOWN = np.array([0.35, 0.28, 0.16, 0.13], np.float32)  # relative deviation of a formant that cannot be seen
+_SYLLABLE = (np.hanning(43)[1:-1] / 21).astype(np.float32)
 _VOICE_BANDS = slice(*np.searchsorted(BANDS, [150, 3000]))
 _FULL_SCALE_DB = 20 * np.log10(32768.0).item()
 _EMPHASIS = (1 + PRE_EMPHASIS**2 - 2 * PRE_EMPHASIS * np.cos(2 * np.pi / RATE * BANDS)).astype(np.float32)
@@ -49,12 +50,19 @@ def _ramp(values: Array, zero: float, one: float) -> Array:
     return np.minimum(np.maximum((values - zero) / (one - zero), 0), 1)
 
 
-def _voicing(periodicity: Array, powers: Array) -> Array:
-    """A frame is voiced if it is periodic and stands above the background, which may hum."""
-    level = 10 * np.log10(powers[_VOICE_BANDS].sum(axis=0))
+def _voicing(periodicity: Array, level: Array, intensity: Array) -> Array:
+    """A frame is voiced if it is periodic, stands above the background, and is more than mains hum."""
     ranked = np.sort(level)
     background = max(ranked[-1] - 55, min(ranked[len(level) // 20] + 2, ranked[-1] - 25))
-    return _ramp(periodicity, 0.3, 0.7) * _ramp(level, background, background + 6)
+    audible = _ramp(level - np.maximum(background, intensity - 34), 0, 6)
+    return _ramp(periodicity, 0.4, 0.75) * audible
+
+
+def _clarity(powers: Array, energy: Array) -> Array:
+    """From 1 in a vowel to 0 in a closure, which is far weaker than the vowels around it, or in a pure tone."""
+    prominence = 10 * np.log10(energy / smooth(energy[None], _SYLLABLE, 1)[0])
+    breadth = (powers > 1e-4 * powers.max(axis=0)).sum(axis=0, dtype=np.float32)
+    return _ramp(prominence, -22, -2) * _ramp(breadth, 8, 16)
 
 
 def _between(values: Array, frames: int, limit: float = np.inf) -> Array:
@@ -100,6 +108,18 @@ def _refine(guess: Array, poles: Array, widths: Array) -> tuple[Array, Array, Ar
     return frequency / support, bandwidth / support, support
 
 
+def _spread(frequency: Array, guess: Array, doubt: Array, support: Array, seen: Array) -> Array:
+    """Standard deviations as shares of the frequency.
+
+    They grow where the inverse map is unsure, where the poles disagree with it or are weak, where the formant moves
+    within the frame, and where it cannot be seen at all.
+    """
+    change = np.log(guess[1:] / guess[:-1])
+    variance = (np.square(doubt) + np.square(np.log(frequency / guess))) / (support + 0.3)
+    variance[1:] += np.square(change)
+    return np.sqrt(np.minimum(_CALIBRATION**2 * variance, _UNKNOWN**2) + np.square(_UNKNOWN * np.square(1 - seen)))
+
+
 def _amplitudes(powers: Array, frequency: Array) -> Array:
     """The strongest of the five bands around each formant, in dB relative to full scale."""
     bands = np.minimum(np.searchsorted(BANDS, frequency) + np.arange(-2, 3)[:, None, None], len(BANDS) - 1)
@@ -113,15 +133,15 @@ def _track_piece(samples: Array, inverse: InverseMap, alternatives: int) -> Arra
     powers, energy = band_powers(samples)
     edge = upper_edge(powers)
     f0, periodicity = track_pitch(samples, len(energy))
-    voicing = _voicing(periodicity, powers)
+    intensity, level = 10 * np.log10([energy, powers[_VOICE_BANDS].sum(axis=0)]) - _FULL_SCALE_DB
+    voicing = _voicing(periodicity, level, intensity)
     (guess, _, doubt), *others = _hypotheses(powers, voicing, inverse, 1 + alternatives)
     frequency, bandwidth, support = _refine(guess, *find_poles(powers, _analyses(edge)))
     frequency.sort(axis=1)
 
-    # A value is trusted less where the inverse map is unsure, where the poles disagree with it, and where they are weak.
-    spread = _CALIBRATION * np.hypot(doubt, np.log(frequency / guess)) / np.sqrt(support + 0.3)
-    seen = voicing[:, None] * _ramp(frequency, edge, edge - 100)
-    spread = np.hypot(np.minimum(spread, _UNKNOWN), _UNKNOWN * (1 - seen) ** 2)
+    in_band = _ramp(np.maximum(frequency, guess), edge, edge - 300) * (edge >= NARROWEST_BAND)
+    seen = (voicing * _clarity(powers, energy))[:, None] * in_band
+    spread = _spread(frequency, guess, doubt, support, seen)
     measured = (seen >= 0.5) & (spread < _UNKNOWN / 2)
 
     table = np.empty((len(energy), len(columns.COLUMNS)), np.float32)
@@ -131,7 +151,7 @@ def _track_piece(samples: Array, inverse: InverseMap, alternatives: int) -> Arra
     table[:, columns.BANDWIDTH] = bandwidth
     table[:, columns.VOICING] = voicing
     table[:, columns.F0] = f0 * (voicing >= 0.5)
-    table[:, columns.INTENSITY] = 10 * np.log10(energy) - _FULL_SCALE_DB
+    table[:, columns.INTENSITY] = intensity
     table[:, columns.MEASURED] = np.logical_and.accumulate(measured, axis=1).sum(axis=1)
     return np.hstack([table, *(part for other in others for part in other[:2])])
 
@@ -159,9 +179,14 @@ def track(blocks: Iterable[Array], inverse: InverseMap, alternatives: int = 0) -
     return np.concatenate([np.empty((0, len(columns.column_names(alternatives))), np.float32), *tables])
 
 
-def track_utterance(utterance: Utterance, settings: FormantSettings) -> Array:
+def track_utterance(utterance: Utterance, settings: FormantSettings, mfcc_rate: int = RATE) -> Array:
+    """An utterance's rows, as many as it has cepstra at `mfcc_rate`."""
     blocks = audio_blocks(utterance, RATE, channel=settings.channel, allow_pipes=settings.allow_pipes)
     table = track(blocks, load_map(settings.inverse_map), settings.alternatives)
     if len(table) == 0:
         raise MlsegError(f"{utterance.audio}: shorter than one frame (25 ms)")
+    if mfcc_rate != RATE:  # resampling rounds the length, which can gain or lose the last frame
+        seconds = audio_info(utterance, allow_pipes=settings.allow_pipes).seconds
+        frames = max(1, frame_count(int(seconds * mfcc_rate + 0.500001), mfcc_rate))
+        table = table[np.minimum(np.arange(frames), len(table) - 1)]
     return table

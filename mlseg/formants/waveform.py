@@ -10,7 +10,7 @@ import numpy as np
 
 from mlseg.runtime.jit import Array, kernel
 
-FRAME_RATE = 100
+RATE, FRAME_RATE = 16000, 100
 _NASAL_POLE = 270.0
 
 
@@ -63,9 +63,9 @@ def _resonate(signal: Array, first: Array, second: Array) -> None:
         signal[n] = value
 
 
-def _coefficients(frequency: Array, bandwidth: Array, rate: int) -> tuple[Array, Array]:
-    radius = np.exp(-math.pi / rate * bandwidth)
-    return 2 * radius * np.cos(2 * math.pi / rate * frequency), -(radius**2)
+def _coefficients(frequency: Array, bandwidth: Array) -> tuple[Array, Array]:
+    radius = np.exp(-math.pi / RATE * bandwidth)
+    return 2 * radius * np.cos(2 * math.pi / RATE * frequency), -(radius**2)
 
 
 def _upsample(track: Array, factor: int) -> Array:
@@ -76,38 +76,38 @@ def _upsample(track: Array, factor: int) -> Array:
     return (np.array([padded[:-2], track, padded[2:]], np.float32).T @ weights).reshape(-1)
 
 
-def _glottal_pulses(f0: Array, open_quotient: float, rate: int) -> Array:
+def _glottal_pulses(f0: Array, open_quotient: float) -> Array:
     """The derivative of the flow t²(1 - t) through the glottis, for an F0 given at each sample."""
-    cycles = np.cumsum(f0 / rate, dtype=np.float64)
+    cycles = np.cumsum(f0 / RATE, dtype=np.float64)
     opening = np.minimum((cycles - np.floor(cycles)).astype(np.float32) / float(open_quotient), 1)
-    return np.diff(opening * opening * (1 - opening), prepend=np.float32(0)) * (float(open_quotient) * rate / f0)
+    return np.diff(opening * opening * (1 - opening), prepend=np.float32(0)) * (float(open_quotient) * RATE / f0)
 
 
-def _tract(controls: Controls, voice: Voice, rate: int) -> tuple[Array, Array]:
+def _tract(controls: Controls, voice: Voice) -> tuple[Array, Array]:
     """Frequencies and bandwidths of the nasal pole and of every resonance below the Nyquist frequency."""
     frames, given = controls.formants.shape
     # Resonances that fill the rest of the band evenly leave the spectrum untilted.
-    count = max(0, round(rate / 2000 / voice.scale) - given)
-    higher = np.linspace(1000 * given * voice.scale, rate / 2, 2 * count + 1)[1::2]
+    count = max(0, round(RATE / 2000 / voice.scale) - given)
+    higher = np.linspace(1000 * given * voice.scale, RATE / 2, 2 * count + 1)[1::2]
     frequency = np.hstack([np.full((frames, 1), _NASAL_POLE), controls.formants, np.tile(higher, (frames, 1))])
     bandwidth = np.hstack([np.full((frames, 1), 100.0), controls.bandwidths, np.tile(0.09 * higher, (frames, 1))])
-    return np.minimum(frequency, 0.49 * rate), bandwidth
+    return np.minimum(frequency, 0.49 * RATE), bandwidth
 
 
-def synthesise(controls: Controls, voice: Voice, rng: np.random.Generator, rate: int = 16000) -> Array:
-    """Float32 samples, `rate / 100` for each frame. Vowels peak near 0.3."""
-    hop = rate // FRAME_RATE
+def synthesise(controls: Controls, voice: Voice, rng: np.random.Generator) -> Array:
+    """Float32 samples at 16 kHz, 160 for each frame. Vowels peak near 0.3."""
+    hop = RATE // FRAME_RATE
     noise = rng.random(len(controls.f0) * hop, np.float32) - 0.5
-    sound = _glottal_pulses(_upsample(controls.f0, hop), voice.open_quotient, rate) * _upsample(controls.voicing, hop)
+    sound = _glottal_pulses(_upsample(controls.f0, hop), voice.open_quotient) * _upsample(controls.voicing, hop)
     sound += noise * _upsample(0.35 * (controls.aspiration + voice.breath * controls.voicing), hop)
 
     # The nasal zero cancels the nasal pole until nasality moves it away.
-    first, second = _coefficients(_NASAL_POLE + 200 * controls.nasality, np.array(100.0), rate)
+    first, second = _coefficients(_NASAL_POLE + 200 * controls.nasality, np.array(100.0))
     sound[2:] = sound[2:] - _upsample(first, hop)[2:] * sound[1:-1] - np.float32(second) * sound[:-2]
     sound /= _upsample(1 - first - second, hop)
-    _resonate(sound, *_coefficients(*_tract(controls, voice, rate), rate))
+    _resonate(sound, *_coefficients(*_tract(controls, voice)))
 
-    first, second = _coefficients(np.minimum(controls.frication_centre, 0.45 * rate), controls.frication_width, rate)
+    first, second = _coefficients(np.minimum(controls.frication_centre, 0.45 * RATE), controls.frication_width)
     level = controls.frication * np.sqrt(1 + second) / (1 - first - second)
     hiss = np.diff(noise, prepend=np.float32(0)) * _upsample(level, hop)
     _resonate(hiss, first[:, None], second[:, None])

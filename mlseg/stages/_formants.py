@@ -2,7 +2,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +10,7 @@ from typing import Annotated
 from msgspec.structs import replace
 
 from mlseg.features.audio import utterances_from_files
+from mlseg.features.cepstra import MfccSettings
 from mlseg.formants.export import csv_header, csv_rows, write_praat
 from mlseg.formants.tracker import FormantSettings, track_utterance
 from mlseg.formats.archive import ArchiveWriter
@@ -20,28 +21,32 @@ from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.output import Output, whole_file
 from mlseg.runtime.progress import Tally, progress
+from mlseg.runtime.settings import load_settings
 from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
 
 
-def _attempt(settings: FormantSettings, utterance: Utterance) -> Array | str:
+def _attempt(settings: FormantSettings, mfcc_rate: int, utterance: Utterance) -> Array | str:
     """An utterance's tracks, or why it has none."""
     try:
-        return track_utterance(utterance, settings)
+        return track_utterance(utterance, settings, mfcc_rate)
     except MlsegError as error:
         return str(error)
 
 
-def _tracks(
-    utterances: Sequence[Utterance], settings: FormantSettings, workers: Workers, tally: Tally
-) -> Iterator[tuple[Utterance, Array]]:
-    results = progress(workers.map(partial(_attempt, settings), utterances), len(utterances), "formants")
-    for utterance, result in zip(utterances, results, strict=True):
-        if isinstance(result, str):
-            tally.fail(utterance.id, result)
-        else:
-            tally.done += 1
-            yield utterance, result
+def _data_directory(sources: Sequence[Path]) -> Path | None:
+    """The data directory, or None if the sources are audio files."""
+    folder = next((source for source in sources if source.is_dir()), None)
+    if not sources or (folder and len(sources) > 1):
+        raise MlsegError(f"{folder or 'formants'}: give either one data directory or audio files")
+    if folder and not (folder / "wav.scp").exists():
+        raise MlsegError(f"{folder}: there is no wav.scp; name the audio files themselves, as in {folder}/*.wav")
+    return folder
+
+
+def _mfcc_rate(data: Path | None) -> int:
+    saved = data / "mfcc.yaml" if data and (data / "mfcc.yaml").exists() else None
+    return load_settings(MfccSettings, saved).rate
 
 
 @contextmanager
@@ -84,37 +89,36 @@ def formants(
       mlseg formants data/train
       mlseg formants recordings/*.wav --csv formants.csv --praat tracks
     """
-    folders = [source for source in sources if source.is_dir()]
-    if not sources or (folders and len(sources) > 1):
-        raise MlsegError(f"{folders[0] if folders else 'formants'}: give either one data directory or audio files")
-    if folders and not (folders[0] / "wav.scp").exists():
-        raise MlsegError(
-            f"{folders[0]}: there is no wav.scp; name the audio files themselves, as in {folders[0]}/*.wav"
-        )
-    utterances = read_data(folders[0]) if folders else utterances_from_files(sources)
-    stamp = audio_stamp(folders[0]) if folders else None
-    out = out or (folders[0] if folders else None)
+    data = _data_directory(sources)
+    utterances = read_data(data) if data else utterances_from_files(sources)
+    stamp = audio_stamp(data) if data else None
+    out = out or data
+    results = workers.map(partial(_attempt, settings, _mfcc_rate(data)), utterances)
     tally = Tally("formants")
+
+    def write(archive: ArchiveWriter | None, tabulate: bool) -> Iterator[Sequence[object]]:
+        """Write each utterance's tracks as they come, and yield its rows of CSV."""
+        for utterance, tracks in zip(utterances, progress(results, len(utterances), "formants"), strict=True):
+            if isinstance(tracks, str):
+                tally.fail(utterance.id, tracks)
+                continue
+            tally.done += 1
+            if archive:
+                archive.write(utterance.id, tracks)
+            if praat:
+                write_praat(praat, utterance, tracks)
+            if tabulate:
+                yield from csv_rows(utterance.id, tracks, settings.alternatives)
+
     with ExitStack() as files:
         # Leave to run commands is not saved: it would pass, through --config, to directories that nobody has vetted.
         output = files.enter_context(Output(out, "formants", replace(settings, allow_pipes=False))) if out else None
         table = files.enter_context(_csv_file(csv) if csv else _printed_file()) if csv or not (out or praat) else None
-        with ExitStack() as writing:
-            archive = writing.enter_context(ArchiveWriter(output, "formants")) if output else None
-
-            def rows() -> Iterator[Sequence[object]]:
-                for utterance, tracks in _tracks(utterances, settings, workers, tally):
-                    if archive:
-                        archive.write(utterance.id, tracks)
-                    if praat:
-                        write_praat(praat, utterance, tracks)
-                    if table:
-                        yield from csv_rows(utterance.id, tracks, settings.alternatives)
-
+        with ArchiveWriter(output, "formants") if output else nullcontext() as archive:
             if table:
-                write_table(table, csv_header(settings.alternatives), rows())
+                write_table(table, csv_header(settings.alternatives), write(archive, tabulate=True))
             else:
-                list(rows())
+                list(write(archive, tabulate=False))
         if output and stamp:
             write_stamp(output, "formants", stamp)
         tally.finish(output)
