@@ -149,6 +149,18 @@ def test_level_and_offset_change_only_the_levels():
     assert np.median(np.abs(quiet[:, columns.AMPLITUDE] + 40 - loud[:, columns.AMPLITUDE])) < 0.01
 
 
+def test_clipped_vowels_keep_their_formants():
+    samples, truth, _ = speech()
+    limit = np.percentile(np.abs(samples), 99)
+    table = track(samples.clip(-limit, limit))[VOWELS]
+    assert np.mean(np.abs(table[:, :3] / truth[VOWELS, :3] - 1) < 0.1) > 0.95
+
+
+def test_the_same_seed_gives_the_same_examples(examples):
+    for again, first in zip(make_examples(100, seed=7), examples, strict=True):
+        np.testing.assert_array_equal(again, first[:100])
+
+
 def test_a_long_recording_has_no_seams_and_takes_bounded_memory(monkeypatch):
     samples = np.tile(speech()[0], 10)
     whole = track(samples)

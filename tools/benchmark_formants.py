@@ -97,7 +97,8 @@ def run_fasttrack(files, folder):
     tracks = {}
     for file in files:
         start, end = spans[file.stem]
-        winner = fasttrackpy.process_audio_file(file, xmin=start, xmax=end).winner
+        with np.errstate(invalid="ignore"):
+            winner = fasttrackpy.process_audio_file(file, xmin=start, xmax=end).winner
         tracks[file.stem] = start + winner.time_domain, winner.smoothed_formants[:3].T
     return tracks
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Rebuild the formant tracker's weights from mlseg's own synthesiser. No recorded speech is read.
 
-It takes about four minutes on one core, and 1.2 GB. The same seed gives the same weights on the same machine;
-on another, rounding differs, and the weights are equivalent but not equal.
+It takes about four minutes on one core. The examples fill 0.9 GB.
+The same seed gives the same weights on the same machine; on another, rounding differs, and so do the weights.
 """
 
 from pathlib import Path

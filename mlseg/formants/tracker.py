@@ -51,7 +51,10 @@ def _ramp(values: Array, zero: float, one: float) -> Array:
 
 
 def _voicing(periodicity: Array, level: Array, intensity: Array) -> Array:
-    """A frame is voiced if it is periodic, stands above the background, and is more than mains hum."""
+    """A frame is voiced if it is periodic, stands above the background, and is more than mains hum.
+
+    `level` is the power in the band of the voice and `intensity` is the whole frame's, both in dB.
+    """
     ranked = np.sort(level)
     background = max(ranked[-1] - 55, min(ranked[len(level) // 20] + 2, ranked[-1] - 25))
     audible = _ramp(level - np.maximum(background, intensity - 34), 0, 6)
@@ -76,7 +79,7 @@ def _between(values: Array, frames: int, limit: float = np.inf) -> Array:
 def _hypotheses(powers: Array, voicing: Array, inverse: InverseMap, count: int) -> Iterator[tuple[Array, Array, Array]]:
     """The peaks of each formant's posterior, best first: frequency, probability, and relative spread about it.
 
-    The inverse map sees every other frame, which loses nothing, since its input is smoothed over time.
+    The inverse map sees every other frame, since its input is smoothed over time.
     """
     scores = inverse.scores(describe(powers, 2))
     scores -= scores.max(axis=2, keepdims=True)
@@ -123,10 +126,8 @@ def _spread(frequency: Array, guess: Array, doubt: Array, support: Array, seen: 
 def _amplitudes(powers: Array, frequency: Array) -> Array:
     """The strongest of the five bands around each formant, in dB relative to full scale."""
     bands = np.minimum(np.searchsorted(BANDS, frequency) + np.arange(-2, 3)[:, None, None], len(BANDS) - 1)
-    return (
-        10 * np.log10((powers[bands, np.arange(len(frequency))[:, None]] / _EMPHASIS[bands]).max(axis=0))
-        - _FULL_SCALE_DB
-    )
+    nearby = powers[bands, np.arange(len(frequency))[:, None]] / _EMPHASIS[bands]
+    return 10 * np.log10(nearby.max(axis=0)) - _FULL_SCALE_DB
 
 
 def _track_piece(samples: Array, inverse: InverseMap, alternatives: int) -> Array:
