@@ -94,6 +94,9 @@ def _colouring(voice: Voice, rng: np.random.Generator) -> Array:
     """Gain in dB from what the synthesiser leaves out: glottal tilt, side branches of the tract, and a microphone."""
     gain = rng.normal(0.5, 2) * _OCTAVES - 10 * np.log10(1 + (_HERTZ / _log_uniform(rng, 700, 12000)) ** 2)
     gain += rng.normal(1, 4) / (1 + (_HERTZ / (1.5 * voice.f0)) ** 4)
+    if rng.random() < 0.4:  # a microphone close to the lips lifts the bass, and often the treble
+        gain += rng.uniform(0, 16) / (1 + (_HERTZ / rng.uniform(200, 500)) ** 2)
+        gain += rng.uniform(0, 12) * _HERTZ**2 / (_HERTZ**2 + 2500**2)
     knots = np.array([0, 400, 900, 1500, 2200, 3000, 3800, 4600, 5400, 6200, 7000, 8000]) * rng.uniform(0.8, 1.25)
     gain += np.interp(_HERTZ, knots, rng.normal(0, 2 + knots / 700))
     # The nose and the windpipe add poles, each with a zero near it. An open glottis brings out the windpipe's first.

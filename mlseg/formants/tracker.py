@@ -27,11 +27,11 @@ _EVIDENCE_WEIGHT = 0.5  # neighbouring frames share most of their samples, so ea
 _MOVES = glides(np.full(columns.FORMANTS, 4.0))
 _JUMP = np.float32(1e-3)
 _PEAK_WIDTH = 4  # bins
-_CAPTURE = np.array([0.11, 0.063, 0.045, 0.045], np.float32)[:, None, None]  # how far off a pole may be, in log Hz
-_SHARP = 200.0  # a pole with this bandwidth counts half
-_GUESS_WEIGHT, _GUESS_BANDWIDTH = 0.08, 500.0
+_CAPTURE = np.array([0.125, 0.07, 0.05, 0.05], np.float32)[:, None, None]  # how far off a pole may be, in log Hz
+_SHARP = 150.0  # a pole with this bandwidth counts half
+_GUESS_WEIGHT, _GUESS_BANDWIDTH = 0.04, 500.0
 # The one scale for each formant that is fitted to measurements of real speech. F4 has none, and takes F3's.
-_CALIBRATION = np.array([0.72, 0.73, 0.58, 0.58], np.float32)
+_CALIBRATION = np.array([0.65, 0.65, 0.55, 0.55], np.float32)
 _UNKNOWN = np.array([0.35, 0.28, 0.16, 0.13], np.float32)  # relative deviation of a formant that cannot be seen
 _SYLLABLE = (np.hanning(43)[1:-1] / 21).astype(np.float32)
 _VOICE_BANDS = slice(*np.searchsorted(BANDS, [150, 3000]))
@@ -85,9 +85,9 @@ def _hypotheses(powers: Array, voicing: Array, inverse: InverseMap, count: int) 
     scores -= scores.max(axis=2, keepdims=True)
     scores *= (_EVIDENCE_WEIGHT * (0.3 + 0.7 * voicing[::2]))[:, None, None]
     posterior = follow(np.exp(np.maximum(scores, -16, out=scores), out=scores), _MOVES, _JUMP)
-    for _ in range(count):
+    for rank in range(count):
         centre, mass, distance = take_peaks(posterior, _PEAK_WIDTH)
-        frequency = to_hertz(_between(centre, len(voicing), 1.5 * REACH))
+        frequency = to_hertz(_between(centre, len(voicing), _PEAK_WIDTH if rank else 1.5 * REACH))
         yield frequency, _between(mass, len(voicing)), _between(STEP * distance, len(voicing))
 
 
@@ -137,7 +137,9 @@ def _track_piece(samples: Array, inverse: InverseMap, alternatives: int) -> Arra
     intensity, level = 10 * np.log10([energy, powers[_VOICE_BANDS].sum(axis=0)]) - _FULL_SCALE_DB
     voicing = _voicing(periodicity, level, intensity)
     (guess, _, doubt), *others = _hypotheses(powers, voicing, inverse, 1 + alternatives)
-    frequency, bandwidth, support = _refine(guess, *find_poles(powers, _analyses(edge)))
+    # Raised to the power 9/8, the spectrum draws the poles to its peaks, and away from the noise between them.
+    peaked = powers * np.sqrt(np.sqrt(np.sqrt(powers)))
+    frequency, bandwidth, support = _refine(guess, *find_poles(peaked, _analyses(edge)))
     frequency.sort(axis=1)
 
     in_band = _ramp(np.maximum(frequency, guess), edge, edge - 300) * (edge >= NARROWEST_BAND)
