@@ -87,12 +87,13 @@ class Corpus:
     def with_alignments(self, index: Mapping[str, Entry]) -> "Corpus":
         return replace(self, items=[item._replace(alignment=index.get(item.id)) for item in self.items])
 
-    def stamp(self) -> str:
-        """A fingerprint of the features and transcripts."""
-        digest = hashlib.sha256(ascii([(item.id, item.frames, item.utterance.words) for item in self.items]).encode())
+    def stamps(self) -> set[str]:
+        """A fingerprint of each speaker's features and transcripts."""
+        stamps = set()
         for items in self.by_speaker():
-            digest.update(items[0].speaker.cepstra.tobytes())
-        return digest.hexdigest()[:16]
+            facts = ascii([(item.id, item.frames, item.utterance.words) for item in items]).encode()
+            stamps.add(hashlib.sha256(facts + items[0].speaker.cepstra.tobytes()).hexdigest()[:16])
+        return stamps
 
 
 def _read_matrix(entry: Entry) -> Array:

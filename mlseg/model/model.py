@@ -16,8 +16,9 @@ from mlseg.formats.bundle import nest, read_bundle, unnest, write_bundle
 from mlseg.language.lexicon import Lexicon
 from mlseg.model.parameters import Parameters
 from mlseg.model.pronunciations import Pronunciations, make_pronunciations
-from mlseg.model.settings import ModelSettings, Weights
+from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import Tree
+from mlseg.model.weights import Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 

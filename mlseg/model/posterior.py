@@ -10,7 +10,7 @@ import numpy as np
 
 from mlseg.model.parameters import Parameters
 from mlseg.model.segments import frame_shapes
-from mlseg.runtime.jit import Array, bare_helper, bare_kernel
+from mlseg.runtime.jit import Array, bare_helper, bare_kernel, int64
 
 
 class Observations(NamedTuple):
@@ -168,7 +168,7 @@ def _infer_all(
     covariances: Array,
 ) -> None:
     for s in range(len(segments)):
-        c, start, length = np.int64(segments[s, 0]), np.int64(segments[s, 1]), np.int64(segments[s, 2])
+        c, start, length = int64(segments[s, 0]), int64(segments[s, 1]), int64(segments[s, 2])
         scores[s] = infer(hidden, seen, c, start, length, work)
         for i in range(means.shape[1]):
             means[s, i] = work.mean[i]

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mlseg.formats.bundle import Arrays
-from mlseg.language.lexicon import Lexicon
+from mlseg.language.lexicon import SILENCE, Lexicon
 from mlseg.model.alignment import WORD
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 
 _PRIOR_TOKENS = 2.0
+_TIE_BREAK = 0.02
 
 
 class Pronunciations(NamedTuple):
@@ -51,15 +52,17 @@ def make_pronunciations(lexicon: Lexicon, label_counts: Array) -> Pronunciations
     tokens = counts.sum(1)
     weight = tokens + _PRIOR_TOKENS * np.array([max(entry.probability, 1e-6) for entry in entries])
     likeliest = np.maximum.reduceat(weight, np.flatnonzero(np.diff(word, prepend=-1)))
-    pause = (counts + _PRIOR_TOKENS * (counts.sum(0) + 1) / (tokens.sum() + 2)) / (tokens + _PRIOR_TOKENS)[:, None]
-    costs = -np.log(pause * (weight / likeliest[word])[:, None])
-    return Pronunciations(
-        lexicon.words,
-        word,
-        first_phone,
-        phones,
-        costs.astype(np.float32).ravel() * (np.arange(costs.size) > 1).astype(np.float32),
-    )
+    # Words that sound the same share their pauses. Only the language model may part them, or in a tie, their counts.
+    sounds: dict[tuple[int, ...], int] = {}
+    sound = np.array([sounds.setdefault(entry.phones, len(sounds)) for entry in entries])
+    pooled = np.stack([np.bincount(sound, column)[sound] for column in counts.T], axis=1)
+    pooled += _PRIOR_TOKENS * (counts.sum(0) + 1) / (tokens.sum() + 2)
+    commonest = np.zeros(len(sounds))
+    np.maximum.at(commonest, sound, tokens)
+    own = np.log(likeliest[word] / weight) + _TIE_BREAK * (tokens < commonest[sound])
+    costs = own[:, None] - np.log(pooled / pooled.sum(1, keepdims=True))
+    costs[SILENCE] = 0
+    return Pronunciations(lexicon.words, word, first_phone, phones, costs.astype(np.float32).ravel())
 
 
 def carried_over(trained: Lexicon, label_counts: Array, other: Lexicon, source: object) -> Pronunciations:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlseg.model.basis import MAX_TERMS
 from mlseg.model.tables import TILE, Tables
-from mlseg.runtime.jit import Array, bare_helper, bare_kernel, inlined
+from mlseg.runtime.jit import Array, bare_helper, bare_kernel, inlined, int64
 from mlseg.runtime.lanes import LANES, broadcast, load, splat, store
 
 
@@ -113,11 +113,11 @@ def score_block(tables: Tables, component: int, scratch: Scratch, extra: Array, 
     for row in range(rows):
         span = tables.span[tables.term[row]]
         if span == 1:
-            _add_row(tables, component, row, np.int64(1), scratch)
+            _add_row(tables, component, row, int64(1), scratch)
         elif span == 2:
-            _add_row(tables, component, row, np.int64(2), scratch)
+            _add_row(tables, component, row, int64(2), scratch)
         else:
-            _add_row(tables, component, row, np.int64(MAX_TERMS), scratch)
+            _add_row(tables, component, row, int64(MAX_TERMS), scratch)
 
 
 @bare_kernel
@@ -125,10 +125,10 @@ def _score_segments(
     tables: Tables, scratch: Scratch, features: Array, segments: Array, zeros: Array, out: Array
 ) -> None:
     for n in range(len(segments)):
-        start, length = np.int64(segments[n, 1]), segments[n, 2]
+        start, length = int64(segments[n, 1]), segments[n, 2]
         if n == 0 or start != segments[n - 1, 1] or length != segments[n - 1, 2]:
             load_block(features, start, start + length, scratch.block)
-        score_block(tables, np.int64(segments[n, 0]), scratch, zeros, np.int64(0))
+        score_block(tables, int64(segments[n, 0]), scratch, zeros, int64(0))
         out[n] = scratch.scores[length - 1, length - 1]
 
 

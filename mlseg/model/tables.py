@@ -10,12 +10,13 @@ With e_i = y_i - m_0, n_k = sum_i phi_k^2 and the trajectory integrated out (pap
 Each sum over i is a weighted sum of one linear projection of the frames, called a *row*.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mlseg.model.parameters import Parameters
-from mlseg.model.settings import Weights
+from mlseg.model.weights import Weights
 from mlseg.runtime.jit import Array
 from mlseg.runtime.lanes import LANES
 
@@ -55,7 +56,23 @@ def _log_lanes(probabilities: Array, weight: float) -> Array:
     return lanes
 
 
+def _moderated(parameters: Parameters, share: float) -> Parameters:
+    """The model with only `share` of each mid-point's variance held for the segment, and the rest added to the noise.
+
+    A frame's own distribution stays the same, but the frames of a segment become less alike. Without this a whole
+    segment counts as one observation in just those directions that best tell phones apart.
+    """
+    if share == 1 or not parameters.covariances.size:
+        return parameters
+    loading = parameters.mapping.jacobian(parameters.means[:, 0], parameters.classes)
+    covariances = parameters.covariances.copy()
+    noise = parameters.noise + (1 - share) * loading @ covariances[:, 0] @ loading.mT
+    covariances[:, 0] *= share
+    return replace(parameters, covariances=covariances, noise=noise)
+
+
 def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
+    parameters = _moderated(parameters, weights.variability)
     model, basis, scale = parameters.linearised, parameters.basis, weights.trajectory
     count, varying, hidden, dimension = model.probes.shape
     longest, terms, _ = basis.gram.shape

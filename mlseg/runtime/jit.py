@@ -12,6 +12,10 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Casts for kernels. A helper is compiled again for each width of number, and each constant, that it is called with.
+int64 = cast(Callable[[Any], int], np.int64)
+float32 = cast(Callable[[Any], float], np.float32)
+
 # Sums may be reordered and fused. Infinities keep their meaning, since log-probabilities use them.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,

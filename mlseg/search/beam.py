@@ -15,7 +15,7 @@ import numpy as np
 
 from mlseg.model.scorer import Scratch, load_block, score_block
 from mlseg.model.tables import Tables
-from mlseg.runtime.jit import Array, bare_helper, bare_kernel, inlined
+from mlseg.runtime.jit import Array, bare_helper, bare_kernel, float32, inlined, int64
 from mlseg.runtime.lanes import LANES, first_at_least, lane, largest, load, maximum, shift_in, splat, store, transpose
 from mlseg.search.contexts import FINAL, JUMP_MASK, LABEL, START
 
@@ -28,7 +28,7 @@ ACTIVE, INSTANCES, RECORDS, LINKS, WAITING, FULL, LAST = range(7)
 
 _FIRST_WORD_MARK = 3 * LABEL  # lower marks have no label, or silence's
 _BINS = 64
-_NEVER = np.float32(-np.inf)
+_NEVER = float32(-np.inf)
 
 
 class Limits(NamedTuple):
@@ -49,7 +49,7 @@ class Memory(NamedTuple):
     instances: Array  # INSTANCE
     order: Array  # instance numbers: the active, then the free
     entries: Array  # (instances, LANES) scores on entry: lane i is i frames ago
-    origins: Array  # (instances, LANES) their records, by time modulo LANES
+    origins: Array  # (instances, LANES) their records, by time modulo LANES; one lane is for the coming frame
     records: Array  # RECORD
     links: Array  # LINK
     waiting: Array  # this frame's records at nodes that emit nothing
@@ -79,7 +79,7 @@ def _arrive(
     ):
         counts[FULL] = 1
         return
-    state, held, record = nodes[node].state, np.int64(memory.slots[node]), counts[RECORDS]
+    state, held, record = nodes[node].state, int64(memory.slots[node]), counts[RECORDS]
     if state < 0:
         if held < record and memory.records[held].node == node and memory.records[held].time == time:
             record = held
@@ -92,7 +92,7 @@ def _arrive(
             if counts[ACTIVE] == counts[INSTANCES]:
                 memory.order[counts[ACTIVE]] = counts[INSTANCES]
                 counts[INSTANCES] += 1
-            held = np.int64(memory.order[counts[ACTIVE]])
+            held = int64(memory.order[counts[ACTIVE]])
             counts[ACTIVE] += 1
             memory.slots[node] = held
             instance = memory.instances[held]
@@ -100,7 +100,7 @@ def _arrive(
             store(memory.entries, held * LANES, splat(_NEVER))
         instance = memory.instances[held]
         if instance.entry > _NEVER:
-            record = np.int64(memory.origins[held, time & (LANES - 1)])
+            record = int64(memory.origins[held, time & (LANES - 1)])
         memory.origins[held, time & (LANES - 1)] = record
         instance.entry = max(instance.entry, score)
     arrival = memory.records[record]
@@ -122,17 +122,17 @@ def _leave(
     node: int, time: int, source: int, entry: float, score: float, floor: float,
 ) -> None:  # fmt: skip
     """Follow each way out of `node`, which was entered at the record `source` with the score `entry`."""
-    state, first = nodes[node].state, np.int64(nodes[node].first)
+    state, first = nodes[node].state, int64(nodes[node].first)
     for at in range(first - (state >= 0), first + nodes[node].count):
         if at < first:
             target, total = node, score + tables.transitions[state, 0]
         else:
             arc = arcs[at]
-            target, total = np.int64(arc.target), score - np.float32(limits.lm_weight) * arc.cost
+            target, total = int64(arc.target), score - float32(limits.lm_weight) * arc.cost
             if state >= 0:
                 total += tables.transitions[state, arc.mark & JUMP_MASK]
             if arc.mark >= _FIRST_WORD_MARK:
-                total -= np.float32(limits.word_penalty)
+                total -= float32(limits.word_penalty)
         if total > floor:
             _arrive(memory, nodes, limits, target, time, source, at if at >= first else REPEAT, total, total - entry)
 
@@ -144,8 +144,8 @@ def _close(memory: Memory, nodes: Array, arcs: Array, tables: Tables, limits: Li
     while rank > none:
         following, i = none, 0
         while i < memory.counts[WAITING]:
-            source = np.int64(memory.waiting[i])
-            node, score = np.int64(memory.records[source].node), memory.records[source].score
+            source = int64(memory.waiting[i])
+            node, score = int64(memory.records[source].node), memory.records[source].score
             if nodes[node].state == rank:
                 _leave(memory, nodes, arcs, tables, limits, node, time, source, score, score, floor)
             elif nodes[node].state < rank:
@@ -161,7 +161,7 @@ def _close(memory: Memory, nodes: Array, arcs: Array, tables: Tables, limits: Li
 def _score_state(memory: Memory, tables: Tables, scratch: Scratch, state: int, extra: Array, extra_at: int) -> None:
     """Segment scores for this block, each by the state's best component."""
     for component in range(tables.first_component[state], tables.first_component[state + 1]):
-        score_block(tables, np.int64(component), scratch, extra, extra_at)
+        score_block(tables, int64(component), scratch, extra, extra_at)
         for at in range(0, tables.constant.shape[1] * LANES, LANES):
             scores = load(scratch.scores, at)
             if component > tables.first_component[state]:
@@ -176,9 +176,9 @@ def _extend(memory: Memory, tables: Tables, scratch: Scratch, time: int, extra: 
     best, level = _NEVER, splat(memory.best[0])
     block, step = time // LANES, time & (LANES - 1)
     for i in range(memory.counts[ACTIVE]):
-        held = np.int64(memory.order[i])
+        held = int64(memory.order[i])
         instance = memory.instances[held]
-        state = np.int64(instance.state)
+        state = int64(instance.state)
         if memory.scored[state] != block:
             memory.scored[state] = block
             _score_state(
@@ -207,7 +207,7 @@ def _prune(memory: Memory, limits: Limits, best: float, beam: float) -> float:
         while position < _BINS and kept + memory.histogram[position] <= limits.max_active:
             position, kept = position + 1, kept + memory.histogram[position]
         beam *= position / _BINS
-    floor, kept = np.float32(best - beam), 0
+    floor, kept = float32(best - beam), 0
     for i in range(active):
         held = memory.order[i]
         if memory.instances[held].promise > floor:
@@ -245,8 +245,8 @@ def advance(
         memory.best[0] = best = _extend(memory, tables, scratch, time, extra, time - extra_begin)
         floor = _prune(memory, limits, best, limits.beam if time + 1 < len(features) else np.inf)
         for i in range(counts[ACTIVE]):
-            held = np.int64(memory.order[i])
-            node, state = np.int64(memory.instances[held].node), np.int64(memory.instances[held].state)
+            held = int64(memory.order[i])
+            node, state = int64(memory.instances[held].node), int64(memory.instances[held].state)
             entries = load(memory.entries, held * LANES)
             exits = entries + load(memory.segments, (state * LANES + step) * LANES) + load(tables.ending, state * LANES)
             top = largest(exits)
@@ -256,7 +256,7 @@ def advance(
             for back in range(first, LANES if limits.every_duration else min(first + 1, LANES)):
                 score = lane(exits, back)
                 if score > floor and top - score <= limits.lattice_beam:
-                    source = np.int64(memory.origins[held, (time - back) & (LANES - 1)])
+                    source = int64(memory.origins[held, (time - back) & (LANES - 1)])
                     _leave(
                         memory, nodes, arcs, tables, limits, node, time + 1, source, lane(entries, back), score, floor
                     )

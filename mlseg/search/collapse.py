@@ -1,57 +1,83 @@
-"""From a trellis of segments to a lattice of words."""
+"""From a trellis of segments to a lattice of words.
+
+Where paths meet that have said the same words at different times, only the best goes on. A path is known by the best
+word history at its last word boundary, so this removes most of what determinisation would, in one sweep.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from mlseg.model.segments import best_of_components
-from mlseg.runtime.jit import Array, bare_kernel
+from mlseg.runtime.jit import Array, bare_helper, bare_kernel, int64
 from mlseg.search.beam import REPEAT
 from mlseg.search.contexts import BOUNDARY, LABEL
 from mlseg.search.decoder import Pass
 from mlseg.search.graph import Graph
 from mlseg.search.lattice import COLUMNS, END, LEXICAL, LM, SOURCE, START, TARGET, TRAJECTORY, WORD
-from mlseg.search.trellis import Trellis, link_segments
+from mlseg.search.trellis import Trellis, link_segments, path_scores
 
-# The best way found from a word's start to a record, or, once the word has ended, a whole arc of the lattice.
-_PARTIAL = np.dtype([("next", "i4"), ("start", "i4"), ("end", "i4"), ("label", "i4"), ("loss", "f4")])
-_OPEN, _ENDED = 0, 1
-_NO_RECORD = -1
+# The best way found from a word's start to a record; or, once the word has ended there, an arc of the lattice.
+_PARTIAL = np.dtype(
+    [("history", "i8"), ("next", "i4"), ("start", "i4"), ("end", "i4"), ("label", "i4"), ("loss", "f8")]
+)
+_OPEN, _ENDED, _BEST_ENDED = range(3)
+_NONE = -1
+
+
+class _Work(NamedTuple):
+    heads: Array  # (3, records): the lists of open and ended partials, and the best ended one
+    partials: Array  # _PARTIAL
+    sums: Array  # (partials, terms)
+    words: Array  # of each pronunciation
+    beam: float
+    every_timing: bool
+
+
+@bare_helper
+def _start_word(work: _Work, record: int, used: int) -> None:
+    best, new = work.heads[_BEST_ENDED, record], work.partials[used]
+    new.next, new.start, new.end, new.label, new.loss = work.heads[_OPEN, record], record, _NONE, _NONE, 0.0
+    new.history = record if work.every_timing or best < 0 else work.partials[best].history
+    if best >= 0 and not work.every_timing and work.partials[best].label > 1:
+        new.history = (new.history + work.words[work.partials[best].label // 2]) * -0x61C8864680B583EB
+    work.heads[_OPEN, record], work.heads[_BEST_ENDED, record] = used, _NONE
 
 
 @bare_kernel
-def _collapse(
-    trellis: Trellis, marks: Array, terms: Array, beam: float, heads: Array, partials: Array, sums: Array
-) -> int:
+def _collapse(trellis: Trellis, marks: Array, terms: Array, work: _Work) -> int:
     """Returns how many partials were used, or -1 if there are too few."""
-    used = 0
-    for at in range(-1, len(trellis.links)):
-        link, mark = trellis.links[max(at, 0)], marks[at] if at >= 0 else BOUNDARY
-        target, kind = link.target if at >= 0 else 0, _ENDED if mark & BOUNDARY else _OPEN
-        ended_before = heads[_ENDED, target] >= 0
-        origin = heads[_OPEN, link.source] if at >= 0 else -1
+    heads, partials, used = work.heads, work.partials, int64(0)
+    for at in range(len(trellis.links)):
+        link, mark = trellis.links[at], marks[at]
+        target, kind = link.target, _ENDED if mark & BOUNDARY else _OPEN
+        if at == 0 or heads[_BEST_ENDED, link.source] >= 0:
+            _start_word(work, int64(link.source), used)
+            used += 1
+        origin = heads[_OPEN, link.source]
         while origin >= 0:
             before = partials[origin]
             label = mark // LABEL - 1 if mark >= LABEL else before.label
             loss = before.loss + (trellis.records[target].score - link.score)
-            if loss + trellis.excess[target] <= beam:
+            if used + 2 > len(partials):
+                return -1
+            if loss + trellis.excess[target] <= work.beam:
                 found = heads[kind, target]
-                while found >= 0 and (partials[found].start != before.start or partials[found].label != label):
+                while found >= 0 and (partials[found].history != before.history or partials[found].label != label):
                     found = partials[found].next
                 if found < 0:
-                    if used + 2 > len(partials):
-                        return -1
                     found, used = used, used + 1
                     new = partials[found]
-                    new.next, new.start, new.label, new.loss = heads[kind, target], before.start, label, np.inf
-                    new.end, heads[kind, target] = target if kind == _ENDED else _NO_RECORD, found
+                    new.next, new.history, new.label, new.loss = heads[kind, target], before.history, label, np.inf
+                    new.end, heads[kind, target] = target if kind == _ENDED else _NONE, found
                 if loss < partials[found].loss:
-                    partials[found].loss = loss
-                    for term in range(sums.shape[1]):
-                        sums[found, term] = sums[origin, term] + terms[at, term]
+                    partials[found].loss, partials[found].start = loss, before.start
+                    for term in range(terms.shape[1]):
+                        work.sums[found, term] = work.sums[origin, term] + terms[at, term]
+                    best = heads[_BEST_ENDED, target]
+                    if kind == _ENDED and (best < 0 or loss < partials[best].loss):
+                        heads[_BEST_ENDED, target] = found
             origin = before.next
-        if at < 0 or (not ended_before and heads[_ENDED, target] >= 0):  # a word may start here
-            new = partials[used]
-            new.next, new.start, new.end, new.label, new.loss = heads[_OPEN, target], target, _NO_RECORD, -1, 0.0
-            heads[_OPEN, target], used = used, used + 1
     return used
 
 
@@ -73,24 +99,30 @@ def _link_terms(plan: Pass, trellis: Trellis, graph: Graph, features: Array, mar
 
 
 def word_lattice(plan: Pass, trellis: Trellis, graph: Graph, features: Array) -> Array:
-    arcs = trellis.links["arc"]
+    arcs, known, limits = trellis.links["arc"], graph.pronunciations, plan.limits
     marks = np.where(arcs == REPEAT, 0, graph.arcs["mark"][arcs])
     terms = _link_terms(plan, trellis, graph, features, marks)
     size, used = len(arcs) + 2, -1
     while used < 0:
-        size *= 2
-        partials, sums = np.empty(size, _PARTIAL), np.zeros((size, terms.shape[1]))
-        heads = np.full((2, len(trellis.records)), -1, np.int32)
-        used = _collapse(trellis, marks, terms, plan.limits.lattice_beam + 0.01, heads, partials, sums)
-    ended = np.flatnonzero(partials["end"][:used] != _NO_RECORD)
-    words, times = partials[ended], trellis.records["time"]
+        size *= 3
+        heads, sums = np.full((3, len(trellis.records)), _NONE, np.int32), np.zeros((size, terms.shape[1]))
+        work = _Work(
+            heads, np.empty(size, _PARTIAL), sums, known.word, limits.lattice_beam + 0.01, limits.every_duration
+        )
+        used = _collapse(trellis, marks, terms, work)
+    ended = np.flatnonzero(work.partials["end"][:used] != _NONE)
+    start, end = work.partials["start"][ended], work.partials["end"][ended]
+    ahead = path_scores(start, end, np.zeros(len(ended)), len(trellis.records), trellis.last, False)[1]
+    ended = ended[ahead[end] == 0]
+
+    words, times = work.partials[ended], trellis.records["time"]
     records, nodes = np.unique(np.stack([words["start"], words["end"]]), return_inverse=True)
     nodes[1, words["end"] == trellis.last] = len(records)
     lattice = np.empty((len(words), COLUMNS), np.float32)
     lattice[:, SOURCE], lattice[:, TARGET] = nodes
     lattice[:, START], lattice[:, END] = times[words["start"]], times[words["end"]]
-    lattice[:, WORD] = graph.pronunciations.word[words["label"] // 2]
+    lattice[:, WORD] = known.word[words["label"] // 2]
     lattice[:, TRAJECTORY:LEXICAL] = sums[ended]
-    lattice[:, LEXICAL] = -graph.pronunciations.label_costs[words["label"]]
+    lattice[:, LEXICAL] = -known.label_costs[words["label"]]
     lattice[:, LM] -= lattice[:, LEXICAL]
     return lattice

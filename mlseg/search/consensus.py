@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.model.settings import Weights
+from mlseg.model.weights import Weights
 from mlseg.runtime.jit import Array, kernel
 from mlseg.search.lattice import END, START, WORD, arc_scores, best_paths, integers, posteriors
 

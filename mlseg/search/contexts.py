@@ -11,7 +11,7 @@ import numpy as np
 
 from mlseg.language.lexicon import SILENCE
 from mlseg.model.tree import FIRST_SPEECH_PHONE, PLACES, WORD_FINAL, WORD_INITIAL, Tree, tied_state
-from mlseg.runtime.jit import Array, bare_helper, bare_kernel
+from mlseg.runtime.jit import Array, bare_helper, bare_kernel, int64
 from mlseg.search.hashing import VALUE, make_table, slot
 from mlseg.search.phones import NO_LABEL, NO_PHONE, PhoneGraph
 
@@ -84,7 +84,7 @@ def _emitting_node(tree: Tree, work: _Work, begin: int, end: int, position: int,
     for i in range(begin, end):
         cheapest = min(cheapest, work.branches[work.order[i]].cost)
     if end == begin + 1 and head.mark < LABEL:
-        row = slot(work.shared, np.int64(head.target) * len(tree.unit_of_state) + state)
+        row = slot(work.shared, int64(head.target) * len(tree.unit_of_state) + state)
         if work.shared[row, VALUE] != 0:
             head.target, head.mark = work.shared[row, VALUE], 0
             return
@@ -95,13 +95,13 @@ def _emitting_node(tree: Tree, work: _Work, begin: int, end: int, position: int,
     for i in range(begin, end):
         branch = work.branches[work.order[i]]
         cost = np.float64(branch.cost - cheapest)
-        _add_arc(work, np.int64(branch.target), np.int64(branch.mark + 1), cost)
+        _add_arc(work, int64(branch.target), int64(branch.mark + 1), cost)
         if work.skip and not is_last:
             skipped = work.nodes[branch.target]
             for at in range(skipped.first, skipped.first + skipped.count):
                 onward = work.arcs[at]
                 if onward.mark & JUMP_MASK == 1:
-                    _add_arc(work, np.int64(onward.target), np.int64(onward.mark + 1), cost + onward.cost)
+                    _add_arc(work, int64(onward.target), int64(onward.mark + 1), cost + onward.cost)
     made = work.nodes[node]
     made.state, made.first, made.count = state, first, work.counts[_ARCS] - first
     head.target, head.mark, head.cost = node, 0, cheapest
@@ -113,12 +113,12 @@ def _emit_phone(tree: Tree, work: _Work, count: int, length: int) -> int:
     order = work.order
     for i in range(count):
         j = i
-        while j > 0 and _differ(work.states, order[j - 1], np.int64(i), length) > 0:
+        while j > 0 and _differ(work.states, order[j - 1], int64(i), length) > 0:
             order[j] = order[j - 1]
             j -= 1
         order[j] = i
     for position in range(length - 1, -1, -1):
-        begin, kept = np.int64(0), 0
+        begin, kept = int64(0), 0
         for end in range(1, count + 1):
             if end == count or _differ(work.states, order[begin], order[end], position + 1) != 0:
                 _emitting_node(tree, work, begin, end, position, position == length - 1)
@@ -135,7 +135,7 @@ def _expand(phones: PhoneGraph, tree: Tree, work: _Work, index: int) -> None:
     phone = SILENCE if symbol == NO_PHONE else symbol // PLACES
     length = 0 if symbol == NO_PHONE else tree.first_unit[phone + 1] - tree.first_unit[phone]
     can_stop = symbol != NO_PHONE and place < len(phones.final) and phones.final[place] < np.inf
-    count, at = np.int64(0), phones.first[place]
+    count, at = int64(0), phones.first[place]
     while at >= 0 or can_stop:
         branch, right, spoken = work.branches[count], SILENCE, label
         if at < 0:
@@ -146,10 +146,8 @@ def _expand(phones: PhoneGraph, tree: Tree, work: _Work, index: int) -> None:
             if arc.symbol == NO_PHONE:
                 continue
             waits = arc.symbol % PLACES == _WHOLE_WORD
-            waiting, spoken = (np.int64(arc.label), label) if waits else (np.int64(NO_LABEL), max(label, arc.label))
-            branch.target = _context(
-                phones, tree, work, np.int64(arc.target), np.int64(phone), np.int64(arc.symbol), waiting
-            )
+            waiting, spoken = (int64(arc.label), label) if waits else (int64(NO_LABEL), max(label, arc.label))
+            branch.target = _context(phones, tree, work, int64(arc.target), int64(phone), int64(arc.symbol), waiting)
             branch.cost, right = arc.cost, arc.symbol // PLACES
         branch.mark = (spoken + 1) * LABEL + (BOUNDARY if length and symbol & WORD_FINAL else 0)
         for position in range(length):
@@ -157,20 +155,18 @@ def _expand(phones: PhoneGraph, tree: Tree, work: _Work, index: int) -> None:
                 tree, tree.first_unit[phone] + position, left, right, symbol % PLACES
             )
         count += 1
-    count = _emit_phone(tree, work, count, np.int64(length))
+    count = _emit_phone(tree, work, count, int64(length))
 
     first = work.counts[_ARCS]
     for i in range(count):
         branch = work.branches[work.order[i]]
-        _add_arc(work, np.int64(branch.target), np.int64(0), np.float64(branch.cost))
+        _add_arc(work, int64(branch.target), int64(0), np.float64(branch.cost))
     at = phones.first[place]
     while at >= 0:
         arc = phones.arcs[at]
         if arc.symbol == NO_PHONE:
-            target = _context(
-                phones, tree, work, np.int64(arc.target), np.int64(left), np.int64(symbol), np.int64(label)
-            )
-            _add_arc(work, target, np.int64(0), np.float64(arc.cost))
+            target = _context(phones, tree, work, int64(arc.target), int64(left), int64(symbol), int64(label))
+            _add_arc(work, target, int64(0), np.float64(arc.cost))
         at = arc.next
     work.nodes[context.node].first, work.nodes[context.node].count = first, work.counts[_ARCS] - first
 
@@ -180,9 +176,9 @@ def _build(phones: PhoneGraph, tree: Tree, work: _Work) -> bool:
     """False if the work arrays are too small."""
     work.nodes[FINAL].state, work.nodes[FINAL].first, work.nodes[FINAL].count = -1, 0, 0
     work.counts[_NODES] = START
-    nothing = np.int64(NO_PHONE)
-    _context(phones, tree, work, 2 * len(phones.final), np.int64(SILENCE), nothing, nothing)
-    index = np.int64(0)
+    nothing = int64(NO_PHONE)
+    _context(phones, tree, work, 2 * len(phones.final), int64(SILENCE), nothing, nothing)
+    index = int64(0)
     while index < work.counts[_CONTEXTS]:
         fan, at = 1, phones.first[work.contexts[index].place]
         while at >= 0:

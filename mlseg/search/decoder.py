@@ -6,8 +6,8 @@ import numpy as np
 
 from mlseg.features.corpus import Item
 from mlseg.model.model import Model
-from mlseg.model.settings import Weights
 from mlseg.model.tables import Tables
+from mlseg.model.weights import Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.search.acceptor import from_words

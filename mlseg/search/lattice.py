@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mlseg.language.ngram import NgramScorer
-from mlseg.model.settings import Weights
+from mlseg.model.weights import Weights
 from mlseg.runtime.jit import Array
 from mlseg.search.trellis import arc_posteriors, path_scores
 
@@ -85,7 +85,9 @@ def oracle_path(lattice: Array, reference: Sequence[int]) -> list[int]:
         errors[target[arc]] = np.minimum(errors[target[arc]], np.minimum.accumulate(through(arc) - ramp) + ramp)
     path, node, position = [], int(target.max()), len(reference)
     while node:
-        arrivals = (arc for arc in np.flatnonzero(target == node) if through(arc)[position] == errors[node, position])
+        arrivals = (
+            arc for arc in np.flatnonzero(target == node).tolist() if through(arc)[position] == errors[node, position]
+        )
         if (found := next(arrivals, None)) is None:
             position -= 1
             continue
@@ -100,7 +102,7 @@ def rescored(lattice: Array, words: Sequence[str], scorer: NgramScorer) -> Array
     """The same paths with another language model's scores. A node is split for each history that reaches it."""
     source, target, word = (column.tolist() for column in integers(lattice, SOURCE, TARGET, WORD))
     last, rows, count = max(target), [], 1
-    copies: dict[int, dict[object, int]] = defaultdict(dict, {0: {scorer.start: 0}})
+    copies: dict[int, dict[bytes, int]] = defaultdict(dict, {0: {scorer.start: 0}})
     for arc in range(len(lattice)):
         for history, node in copies[source[arc]].items():
             score, after = scorer.advance(history, words[word[arc]]) if word[arc] else (0.0, history)

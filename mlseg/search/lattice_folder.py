@@ -9,7 +9,7 @@ import numpy as np
 from mlseg.formats.archive import read_entry, read_index
 from mlseg.formats.datadir import read_transcripts
 from mlseg.language.lexicon import NOISE, Lexicon
-from mlseg.model.settings import Weights
+from mlseg.model.weights import Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.output import Output

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import Annotated, NamedTuple
 
+import numpy as np
 from msgspec import structs
 
 from mlseg.features.corpus import Corpus, Item
@@ -13,8 +14,8 @@ from mlseg.features.frontend import Frontend
 from mlseg.model.adaptation import Target, estimate_transform, make_target
 from mlseg.model.alignment import read_alignment
 from mlseg.model.model import Model
-from mlseg.model.settings import WeightOverrides, Weights
 from mlseg.model.tables import Tables, compile_tables
+from mlseg.model.weights import ALIGNMENT_WEIGHTS, WeightOverrides, Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import progress
@@ -26,7 +27,6 @@ from mlseg.search.graph import Graph
 from mlseg.search.searcher import make_limits
 from mlseg.search.trellis import best_path
 
-UNIT_WEIGHTS = Weights(lm=1.0)
 ALIGNMENT_BEAM = 150.0
 _SHARD_FRAMES = 20_000
 
@@ -41,7 +41,7 @@ class SearchSettings(WeightOverrides, frozen=True, kw_only=True):
 class Result(NamedTuple):
     alignment: Array
     score: float
-    lattice: Array | None
+    lattice: Array  # empty if the pass has no lattice beam
 
 
 def _search_shard(plan: Pass, items: Sequence[Item]) -> list[Result | str]:
@@ -51,7 +51,7 @@ def _search_shard(plan: Pass, items: Sequence[Item]) -> list[Result | str]:
         try:
             features = plan.model.frontend.features(item)
             trellis, graph = decoder.search(item, features)
-            lattice = word_lattice(plan, trellis, graph, features) if plan.limits.lattice_beam else None
+            lattice = word_lattice(plan, trellis, graph, features) if plan.limits.lattice_beam else np.empty(0)
             results.append(Result(*best_path(trellis, graph, plan.model.tree), lattice))
         except MlsegError as error:
             results.append(str(error))
@@ -117,5 +117,5 @@ def prepare_search(
 def prepare_alignment(
     model: Model, corpus: Corpus, workers: Workers, beam: float = ALIGNMENT_BEAM
 ) -> tuple[Pass, Corpus]:
-    """The same, for each utterance's own transcript, with every term of the score at unit weight."""
-    return prepare_search(model, corpus, None, UNIT_WEIGHTS, SearchSettings(beam=beam, adapt_beam=beam), workers)
+    """The same, for each utterance's own transcript."""
+    return prepare_search(model, corpus, None, ALIGNMENT_WEIGHTS, SearchSettings(beam=beam, adapt_beam=beam), workers)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.model.pronunciations import Pronunciations
 from mlseg.language.lexicon import SILENCE
+from mlseg.model.pronunciations import Pronunciations
 from mlseg.model.tree import PLACES, WORD_FINAL, WORD_INITIAL
-from mlseg.runtime.jit import Array, bare_helper, bare_kernel, inlined, kernel
+from mlseg.runtime.jit import Array, bare_helper, bare_kernel, inlined, int64, kernel
 from mlseg.search.acceptor import EPSILON, Acceptor
 from mlseg.search.hashing import VALUE, make_table, slot
 
@@ -77,7 +77,7 @@ def _add_arc(graph: PhoneGraph, source: int, target: int, symbol: int, label: in
 
 @inlined
 def _link(graph: PhoneGraph, source: int, target: int, symbol: int, label: int, cost: float) -> None:
-    _add_arc(graph, np.int64(source), np.int64(target), np.int64(symbol), np.int64(label), np.float64(cost))
+    _add_arc(graph, int64(source), int64(target), int64(symbol), int64(label), np.float64(cost))
 
 
 @bare_helper
@@ -87,7 +87,7 @@ def _add_word(
     """Follow the prefix tree while other words share it; then join the ending that all arcs to `target` share."""
     begin, last = words.first_symbol[entry], words.first_symbol[entry + 1] - 1
     cheapest = min(words.label_costs[2 * entry], words.label_costs[2 * entry + 1])
-    node, at, paid = source, np.int64(begin), 0.0
+    node, at, paid = source, int64(begin), 0.0
     while at < last and words.work[words.prefix[at]].users > 1:
         shared = words.work[words.prefix[at]]
         if shared.node == 0:
@@ -120,14 +120,14 @@ def _add_word(
 def _add_state(graph: PhoneGraph, acceptor: Acceptor, words: Spellings, tails: Array, begin: int, end: int) -> None:
     for phase in (_COUNT, _BUILD, _CLEAR):
         for arc in range(begin, end):
-            source, target, word = np.int64(acceptor.source[arc]), np.int64(acceptor.target[arc]), acceptor.word[arc]
+            source, target, word = int64(acceptor.source[arc]), int64(acceptor.target[arc]), acceptor.word[arc]
             if word == EPSILON:
                 if phase == _BUILD:
                     _link(graph, source, target, NO_PHONE, NO_LABEL, acceptor.cost[arc])
                 continue
             for entry in range(words.first_of_word[word], words.first_of_word[word + 1]):
                 if phase == _BUILD:
-                    _add_word(graph, words, tails, source, target, np.int64(entry), np.float64(acceptor.cost[arc]))
+                    _add_word(graph, words, tails, source, target, int64(entry), np.float64(acceptor.cost[arc]))
                     continue
                 cost = acceptor.cost[arc] + min(words.label_costs[2 * entry], words.label_costs[2 * entry + 1])
                 for at in range(words.first_symbol[entry], words.first_symbol[entry + 1]):
@@ -144,7 +144,7 @@ def _build(graph: PhoneGraph, acceptor: Acceptor, words: Spellings, tails: Array
     _link(graph, 2 * states, states, NO_PHONE, NO_LABEL, 0.0)
     for state in range(states):
         _link(graph, states + state, state, SILENCE_SYMBOL, 0, 0.0)
-    begin = np.int64(0)
+    begin = int64(0)
     for end in range(1, arcs + 1):
         if end == arcs or acceptor.source[end] != acceptor.source[begin]:
             _add_state(graph, acceptor, words, tails, begin, end)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from mlseg.model.scorer import aligned, make_scratch
-from mlseg.model.settings import Weights
 from mlseg.model.tables import Tables
+from mlseg.model.weights import Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.lanes import LANES
@@ -31,11 +31,11 @@ def make_limits(
 class Searcher:
     """Keeps its memory from one utterance to the next. Not for use by two threads at once."""
 
-    def __init__(self, tables: Tables, dimension: int) -> None:
+    def __init__(self, tables: Tables, dimension: int, instances: int = 1 << 15, links: int = 1 << 19) -> None:
         self._tables = tables
         self._scratch = make_scratch(tables, dimension)
         self._zeros = aligned((1, LANES))
-        self._memory = self._allocate(1 << 15, 1 << 19, 0)
+        self._memory = self._allocate(instances, links, 0)
 
     def _allocate(self, instances: int, links: int, nodes: int) -> Memory:
         states = len(self._tables.ending)

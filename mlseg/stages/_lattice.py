@@ -8,7 +8,7 @@ from mlseg.formats.archive import ArchiveWriter
 from mlseg.formats.arpa import read_arpa
 from mlseg.formats.ctm import ctm_line, seconds
 from mlseg.language.ngram import NgramScorer
-from mlseg.model.settings import WeightOverrides
+from mlseg.model.weights import WeightOverrides
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.output import Output, whole_file

@@ -15,6 +15,7 @@ from mlseg.model.model import Model
 from mlseg.model.posterior import hidden_tables
 from mlseg.model.pronunciations import labels_of
 from mlseg.model.tables import compile_tables
+from mlseg.model.weights import ALIGNMENT_WEIGHTS, UNIT_WEIGHTS
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.output import Output
@@ -22,7 +23,7 @@ from mlseg.runtime.progress import Tally, log, progress
 from mlseg.runtime.settings import Settings, about
 from mlseg.runtime.workers import Workers
 from mlseg.search.decoder import Pass
-from mlseg.search.passes import ALIGNMENT_BEAM, UNIT_WEIGHTS, adapt, prepare_alignment, run_pass
+from mlseg.search.passes import ALIGNMENT_BEAM, adapt, prepare_alignment, run_pass
 from mlseg.search.searcher import make_limits
 from mlseg.training.expectation import Expectation, expect
 from mlseg.training.mixtures import split
@@ -53,8 +54,9 @@ class Trainer:
 
     def _plan(self, settings: TrainSettings) -> Pass:
         summing = settings.method == "forward-backward"
-        limits = make_limits(UNIT_WEIGHTS, settings.beam, settings.sum_beam * summing, every_duration=summing)
-        return Pass(self.model, UNIT_WEIGHTS, compile_tables(self.model.parameters, UNIT_WEIGHTS), limits)
+        weights = UNIT_WEIGHTS if summing else ALIGNMENT_WEIGHTS
+        limits = make_limits(weights, settings.beam, settings.sum_beam * summing, every_duration=summing)
+        return Pass(self.model, weights, compile_tables(self.model.parameters, weights), limits)
 
     def _expect(self, settings: TrainSettings, realign: bool) -> Expectation:
         task = partial(expect, self._plan(settings), hidden_tables(self.model.parameters), realign)

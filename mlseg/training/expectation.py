@@ -103,7 +103,7 @@ def expect(plan: Pass, hidden: Hidden, realign: bool, items: Sequence[Item]) -> 
             *(parts or [along_alignment(plan.tables, seen.features, np.concatenate(alignments))]), strict=True
         )
         result.statistics = accumulate(
-            hidden, seen, np.concatenate(segments), np.concatenate(weights), sum(transitions)
+            hidden, seen, np.concatenate(segments), np.concatenate(weights), np.sum(transitions, 0)
         )
         result.log_likelihood = sum(totals)
     return result

@@ -34,6 +34,7 @@ _FLAT_FRAMES = 120_000
 _FLAT_LONGEST = 800
 _FLAT_ITERATIONS = 10
 _FLAT = ModelSettings(
+    projection="deltas", silence_states=3, silence_components=6,
     max_duration=1, basis="constant", variability=0, formants=False, free_dimensions=0, covariance="diagonal", context=False,
     mapping_classes="global", offset_prior=0.1,
 )  # fmt: skip
@@ -43,7 +44,7 @@ def leaves_for(frames: int) -> int:
     return round(frames**0.8 / 50)
 
 
-def _flat_parameters(settings: ModelSettings, frontend: Frontend, tree: Tree, class_of_phone: Array) -> Parameters:
+def flat_parameters(settings: ModelSettings, frontend: Frontend, tree: Tree, class_of_phone: Array) -> Parameters:
     basis, states, dimension = (
         make_basis(settings.basis, settings.max_duration),
         len(tree.unit_of_state),
@@ -94,7 +95,7 @@ def flat_start(corpus: Corpus, lexicon: Lexicon, workers: Workers, scratch: Path
     """A monophone HMM, trained from nothing on a sample of the shorter utterances."""
     frontend = make_frontend(corpus, deltas=True, formants=False)
     tree = monophone_tree(len(lexicon.phones), _FLAT.states, _FLAT.silence_states)
-    parameters = _flat_parameters(_FLAT, frontend, tree, np.zeros(len(lexicon.phones), int))
+    parameters = flat_parameters(_FLAT, frontend, tree, np.zeros(len(lexicon.phones), int))
     counts = np.zeros(2 * len(lexicon.pronunciations))
     model = Model(_FLAT, corpus.settings, frontend, lexicon.to_text(), counts, tree, parameters)
 
@@ -162,7 +163,7 @@ def rebuild(earlier: Trainer, settings: ModelSettings, keep_tree: bool = False) 
         if grow:
             tree = grow_tree(sums, tree, settings.leaves or leaves_for(corpus.frames))
     tree = old.tree if keep_tree else tree
-    parameters = _flat_parameters(settings, frontend, tree, classes)
+    parameters = flat_parameters(settings, frontend, tree, classes)
     model = Model(settings, corpus.settings, frontend, old.lexicon_text, old.label_counts, tree, parameters)
     corpus = keep_alignments(corpus, _converted(corpus, tree, tree, settings.max_duration), scratch)
     trainer = Trainer(model, corpus, workers, scratch, earlier.failed)

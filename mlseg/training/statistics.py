@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlseg.model.posterior import Hidden, Observations, Posterior, infer, make_posterior
-from mlseg.runtime.jit import Array, bare_helper, bare_kernel
+from mlseg.runtime.jit import Array, bare_helper, bare_kernel, int64
 
 
 class Statistics(NamedTuple):
@@ -75,7 +75,7 @@ def _accumulate(
     sums: Statistics, hidden: Hidden, seen: Observations, segments: Array, weights: Array, post: Posterior
 ) -> None:
     for s in range(len(segments)):
-        c, start, length = np.int64(segments[s, 0]), np.int64(segments[s, 1]), np.int64(segments[s, 2])
+        c, start, length = int64(segments[s, 0]), int64(segments[s, 1]), int64(segments[s, 2])
         infer(hidden, seen, c, start, length, post)
         _add_segment(sums, hidden, post, c, length, weights[s])
 

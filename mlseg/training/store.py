@@ -11,6 +11,7 @@ from mlseg.model.model import MODEL_FILE, Model, write_model
 from mlseg.runtime.jit import Array
 from mlseg.runtime.output import Output
 from mlseg.runtime.settings import Settings, dump_settings
+from mlseg.runtime.text import read_text
 
 _STAMP = "ali.stamp"
 
@@ -28,11 +29,13 @@ def only_aligned(corpus: Corpus) -> Corpus:
 
 
 def write_transforms(output: Output, corpus: Corpus) -> None:
-    speakers = [items[0].speaker for items in corpus.by_speaker() if items[0].speaker.transform is not None]
-    if speakers:
+    transforms = {
+        item.speaker.name: item.speaker.transform for item in corpus.items if item.speaker.transform is not None
+    }
+    if transforms:
         with ArchiveWriter(output, "transforms") as archive:
-            for speaker in speakers:
-                archive.write(speaker.name, speaker.transform)
+            for name, transform in transforms.items():
+                archive.write(name, transform)
 
 
 def save_model(output: Output, model: Model, corpus: Corpus | None = None) -> None:
@@ -46,17 +49,16 @@ def save_model(output: Output, model: Model, corpus: Corpus | None = None) -> No
         for item in only_aligned(corpus).items:
             archive.write(item.id, read_alignment(item).ravel())
     write_transforms(output, corpus)
-    output.write_text(_STAMP, f"{corpus.stamp()} {model.tree_stamp}\n")
+    output.write_text(_STAMP, "".join(f"{stamp}\n" for stamp in [model.tree_stamp, *sorted(corpus.stamps())]))
 
 
 def restore(folder: Path, model: Model, corpus: Corpus) -> Corpus | None:
-    """The corpus with the alignments and transforms in a model's folder; None unless they are for this very data."""
-    stamp, transforms = folder / _STAMP, folder / "transforms.ark"
-    needed = [stamp, folder / "ali.ark", folder / "ali.scp"] + [transforms] * (model.unadapted is not None)
-    if not all(path.is_file() for path in needed) or stamp.read_bytes().split() != [
-        corpus.stamp().encode(),
-        model.tree_stamp.encode(),
-    ]:
+    """The corpus with the alignments and transforms in a model's folder; None unless it has them for every speaker."""
+    stamps, transforms = folder / _STAMP, folder / "transforms.ark"
+    needed = [stamps, folder / "ali.ark", folder / "ali.scp"] + [transforms] * (model.unadapted is not None)
+    if not all(path.is_file() for path in needed):
+        return None
+    if not corpus.stamps() | {model.tree_stamp} <= set(read_text(stamps).split()):
         return None
     corpus = corpus.with_alignments(read_index(folder / "ali.scp"))
     return corpus.with_transforms(dict(read_archive(transforms))) if transforms.exists() else corpus

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mlseg.language.wer import align_words
-from mlseg.model.settings import Weights
+from mlseg.model.weights import Weights
 from mlseg.runtime.jit import Array
 from mlseg.search.consensus import decide
 from mlseg.search.lattice import END, SOURCE, START, TARGET, WORD, arc_scores, integers, oracle_path, posteriors

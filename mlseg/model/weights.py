@@ -1,0 +1,41 @@
+"""The weights that recognition puts on a model's terms."""
+
+from typing import Annotated
+
+from msgspec.structs import asdict
+
+from mlseg.runtime.settings import Settings, about, load_settings
+
+
+class Weights(Settings, frozen=True, kw_only=True):
+    """How the terms of a path's log score are combined."""
+
+    trajectory: Annotated[float, about("Weight of the segments' acoustic log-likelihood.", gt=0)] = 1.0
+    variability: Annotated[
+        float, about("Share of the mid-point's variance that lasts a segment; the rest is new each frame.", gt=0, le=1)
+    ] = 0.1
+    duration: Annotated[float, about("Weight of duration and transition log-probabilities.", gt=0)] = 2.0
+    network: Annotated[float, about("Weight of the network's frame scores.", ge=0)] = 0.0
+    lm: Annotated[float, about("Weight of language-model and pronunciation log-probabilities.", gt=0)] = 13.0
+    word_penalty: Annotated[float, about("Cost of each word, in units of LM log-probability.")] = 0.5
+    sharpness: Annotated[float, about("Scale on scores over the LM weight, for lattice posteriors.", gt=0)] = 0.8
+    confidence_slope: Annotated[float, about("From a word's posterior log-odds to its confidence's.", gt=0)] = 1.0
+    confidence_shift: Annotated[float, about("Added to a word's confidence log-odds.")] = 0.0
+
+
+UNIT_WEIGHTS = Weights(variability=1.0, duration=1.0, lm=1.0, word_penalty=0.0)  # the model's own probabilities
+ALIGNMENT_WEIGHTS = Weights(duration=1.0, lm=1.0, word_penalty=0.0)
+
+
+class WeightOverrides(Settings, frozen=True, kw_only=True):
+    lm_weight: Annotated[float | None, about("Weight of the language model, in place of the model's own.")] = None
+    word_penalty: Annotated[float | None, about("Cost of each word, in place of the model's own.")] = None
+    variability_weight: Annotated[float | None, about("Share of mid-point variance, in place of the model's own.")] = (
+        None
+    )
+
+    def applied_to(self, weights: Weights) -> Weights:
+        given = {"lm": self.lm_weight, "word_penalty": self.word_penalty, "variability": self.variability_weight}
+        return load_settings(
+            Weights, **asdict(weights) | {key: value for key, value in given.items() if value is not None}
+        )

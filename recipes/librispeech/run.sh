@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+usage="Usage: $0 --corpus DIR [--lexicon FILE] [--lm ARPA] [--train PART] [--test PART] [OPTIONS]
+
+LibriSpeech, or any corpus in its layout. A part is a folder in DIR. By default they are train-clean-100 and
+test-clean, or train and eval where DIR has those. The lexicon and language model default to DIR/lexicon.txt and
+DIR/lm.arpa.gz. Each chapter counts as a speaker."
+options='--corpus --lexicon --lm --train --test' corpus='' lexicon='' lm='' train='' test=''
+source "$(dirname "$0")/../setup.sh"
+[ -d "$corpus" ] || fail "--corpus must name a folder; see $0 --help"
+
+if [ -d "$corpus/train" ]; then : "${train:=train}" "${test:=eval}"; fi
+: "${train:=train-clean-100}" "${test:=test-clean}" "${lexicon:=$corpus/lexicon.txt}" "${lm:=$corpus/lm.arpa.gz}"
+[ -f "$lexicon" ] || fail "$lexicon: no such file; give --lexicon"
+[ -f "$lm" ] || fail "$lm: no such file; give --lm"
+
+stage 0 "data"
+run prepare librispeech "$corpus/$train" "$work/data/train"
+run prepare librispeech "$corpus/$test" "$work/data/test"
+
+features "$work/data/train" "$work/data/test"
+recognise "$work" "$work/data/train" "$work/data/test"
+finish "$work/data/test/text" "$work"

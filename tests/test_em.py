@@ -1,0 +1,131 @@
+"""EM never goes downhill, and finds the model that made its data."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from toy import joint_gaussian, random_model, sample_phones
+
+from mlseg.model.mappings.linear import RIDGE
+from mlseg.model.posterior import Observations, hidden_tables
+from mlseg.model.tables import compile_tables
+from mlseg.model.weights import UNIT_WEIGHTS
+from mlseg.search.acceptor import from_words
+from mlseg.search.graph import GraphCompiler
+from mlseg.search.searcher import Searcher, make_limits
+from mlseg.training import update as m_step
+from mlseg.training.expectation import forward_backward
+from mlseg.training.statistics import accumulate
+
+
+def iterate(model, utterances, words, priors, beam=np.inf):
+    """One step of forward-backward EM: the log-likelihood before it, and the model after."""
+    own, graph = model.parameters, GraphCompiler(model).compile(from_words(words))
+    tables, hidden = compile_tables(own, UNIT_WEIGHTS), hidden_tables(own)
+    searcher, limits = (
+        Searcher(tables, own.noise.shape[1]),
+        make_limits(UNIT_WEIGHTS, 10 * beam, beam, every_duration=True),
+    )
+    sums, total = None, 0.0
+    for seen in utterances:
+        found = forward_backward(tables, hidden, seen, searcher.search(graph, seen.features, limits), graph, 1.0)
+        more = accumulate(hidden, seen, *found[:3])
+        total += found.log_likelihood
+        if sums is None:
+            sums = more
+        else:
+            sums.add(more)
+    return total, replace(model, parameters=m_step.update(own, sums, model.tree, model.settings, priors))
+
+
+def log_prior(model, priors):
+    own, settings, varying = model.parameters, model.settings, model.settings.variability
+
+    def wishart(covariance, parent):
+        return (
+            np.linalg.slogdet(covariance)[1] + np.trace(np.linalg.solve(covariance, parent), axis1=-2, axis2=-1)
+        ).sum()
+
+    def distance(vectors, covariance):
+        return (vectors * np.linalg.solve(covariance, vectors[..., None])[..., 0]).sum()
+
+    penalty = (
+        settings.noise_prior * wishart(own.noise, priors["noise"])
+        + settings.trajectory_prior * wishart(own.covariances, priors["covariances"])
+        + settings.offset_prior * distance(own.offsets, own.noise[:, None])
+        + m_step.MEAN_PRIOR * distance(own.means[:, :varying] - priors["means"], own.covariances)
+        + m_step.MEAN_PRIOR * ((own.means[:, varying:] - priors.get("fixed", 0)) ** 2).sum()
+        + RIDGE * (own.mapping.arrays.get("matrix", np.zeros(1)) ** 2).sum()
+    )
+    possible = own.transitions > 0
+    return (
+        -penalty / 2
+        + m_step.WEIGHT_PRIOR * np.log(own.weights).sum()
+        + m_step.DURATION_PRIOR * (priors["durations"] * np.log(own.durations)).sum()
+        + m_step.TRANSITION_PRIOR * (priors["transitions"][possible] * np.log(own.transitions[possible])).sum()
+    )
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        {},
+        {"components": 2, "skip": True},
+        {"variability": 1, "offsets": "none"},
+        {"variability": 0},
+        {"basis": "quadratic", "formants": False},
+        {"mapping": "identity", "formants": False, "offsets": "none", "variability": 0, "covariance": "diagonal"},
+    ],
+    ids=str,
+)
+def test_em_never_lowers_likelihood_plus_prior(kind):
+    rng, kind = np.random.default_rng(0), {"noise_prior": 5.0, "trajectory_prior": 5.0, **kind}
+    utterances = [Observations(*sample_phones(rng, random_model(1, **kind), [0, 2, 3, 3, 0])) for _ in range(8)]
+    priors, objective = {}, []
+    _, model = iterate(random_model(2, spread=0.3, **kind), utterances, [2, 3], priors)
+    for _ in range(12):
+        likelihood, improved = iterate(model, utterances, [2, 3], priors)
+        objective.append(likelihood + log_prior(model, priors))
+        model = improved
+    assert np.diff(objective).min() > -1e-6 * abs(objective[0])
+    assert objective[-1] > objective[0] + 10
+
+
+def check_recovery(**kind):
+    """Sample from a model, train a blurred copy on the samples without their segmentation, and compare."""
+    rng = np.random.default_rng(3)
+    truth = random_model(4, spread=2.5, noise_prior=1.0, trajectory_prior=1.0, offset_prior=0.01, **kind)
+    true = replace(truth.parameters, transitions=np.tile([0.02, 0.98, 0], (6, 1)))
+    truth = replace(truth, parameters=true)
+    utterances = [Observations(*sample_phones(rng, truth, [2, 3] * 100)) for _ in range(15)]
+    blurred = replace(
+        true,
+        means=true.means * (np.arange(true.means.shape[1]) == 0)[:, None],
+        offsets=true.offsets * (np.arange(true.means.shape[1]) == 0)[:, None]
+        + 0.5 * rng.standard_normal(true.offsets.shape),
+        covariances=np.broadcast_to(0.5 * np.eye(3), true.covariances.shape),
+        noise=np.broadcast_to(3 * np.eye(5), true.noise.shape),
+        durations=np.full(true.durations.shape, 1 / true.durations.shape[1]),
+    )
+    model = replace(truth, parameters=blurred)
+    for _ in range(25):
+        _, model = iterate(model, utterances, [2] * 100, None, beam=10.0)
+
+    def error(found, expected):
+        return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+    def acoustic_spread(own, state):
+        loading = own.linearised.loading[state]
+        return loading @ own.covariances[state] @ loading.T
+
+    found, longest = model.parameters, true.durations.shape[1]
+    for state in range(2, 6):
+        assert error(*(joint_gaussian(own, state, longest)[0][: 5 * longest] for own in (found, true))) < 0.05
+        assert error(found.noise[state], true.noise[state]) < 0.15
+        for learnt, expected in zip(acoustic_spread(found, state), acoustic_spread(true, state), strict=True):
+            assert error(learnt, expected) < 0.35
+        assert np.abs(found.durations[state] - true.durations[state]).max() < 0.05
+
+
+def test_training_recovers_means_covariances_and_durations():
+    check_recovery(max_duration=8)
