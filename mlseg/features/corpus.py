@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlseg.features.anchors import formant_sums
 from mlseg.features.cepstra import MfccSettings, read_feature_settings
-from mlseg.features.normalise import cepstral_sums, formant_sums
+from mlseg.features.normalise import cepstral_sums
 from mlseg.formats.archive import Entry, read_entry, read_index
 from mlseg.formats.datadir import Utterance, read_data
 from mlseg.formats.stamp import check_fresh

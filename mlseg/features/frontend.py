@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlseg.features.anchors import ANCHORED_FORMANTS, log_formants
 from mlseg.features.corpus import Corpus, Item, Speaker
-from mlseg.features.normalise import ANCHORED_FORMANTS, log_formants, mean_and_deviation, typical
+from mlseg.features.normalise import mean_and_deviation, normalised_cepstra, typical
 from mlseg.formats.archive import read_entry
 from mlseg.runtime.jit import Array
 
@@ -57,8 +58,7 @@ class Frontend(NamedTuple):
         return int(self.anchor_matrix.shape[1])
 
     def normalised(self, item: Item) -> Array:
-        mean, deviation = mean_and_deviation(item.speaker.cepstra, self.cepstra)
-        return (read_entry(item.features).astype(np.float32, copy=False) - mean) / deviation
+        return normalised_cepstra(read_entry(item.features), item.speaker.cepstra, self.cepstra)
 
     def features(self, item: Item) -> Array:
         return transformed(project(self.normalised(item), self.matrix), item.speaker.transform)

@@ -7,13 +7,10 @@ import numpy as np
 
 from mlseg.runtime.jit import Array
 
-ANCHORED_FORMANTS = 3
-_FIRST_DEVIATION = 4  # a formant archive starts with four frequencies and their four deviations
 _MEAN_PRIOR_FRAMES, _VARIANCE_PRIOR_FRAMES = float(os.environ.get("MP", 30.0)), 300.0
-_WELL_MEASURED = 0.05  # a deviation of this share of the frequency halves a frame's weight
 
 
-def _sums(values: Array, weights: Array) -> Array:
+def weighted_sums(values: Array, weights: Array) -> Array:
     """(3, dimension): the total weight, and weighted sums of values and of their squares."""
     weighted = weights * values
     return np.stack([weights.sum(0), weighted.sum(0), (weighted * values).sum(0)])
@@ -24,18 +21,7 @@ def cepstral_sums(cepstra: Array) -> Array:
     level = np.sort(cepstra[:, 0])
     quiet, loud = level[len(level) // 20], level[-1 - len(level) // 20]
     speech = cepstra[cepstra[:, 0] >= quiet + float(os.environ.get("TH", 0.3)) * (loud - quiet)].astype(np.float64)
-    return _sums(speech, np.ones_like(speech))
-
-
-def log_formants(tracks: Array) -> tuple[Array, Array]:
-    """The log frequencies of F1 to F3, and their variances."""
-    hertz = np.maximum(tracks[:, :ANCHORED_FORMANTS], 1)
-    return np.log(hertz), (tracks[:, _FIRST_DEVIATION : _FIRST_DEVIATION + ANCHORED_FORMANTS] / hertz) ** 2
-
-
-def formant_sums(tracks: Array) -> Array:
-    values, variances = log_formants(tracks.astype(np.float64))
-    return _sums(values, 1 / (1 + (variances / _WELL_MEASURED**2) ** 2))
+    return weighted_sums(speech, np.ones_like(speech))
 
 
 def typical(sums: Sequence[Array]) -> Array:
@@ -52,3 +38,8 @@ def mean_and_deviation(sums: Array, prior: Array) -> tuple[Array, Array]:
     scatter = squares - 2 * mean * total + weight * mean**2
     deviation = np.sqrt((scatter + _VARIANCE_PRIOR_FRAMES * prior[1]) / (weight + _VARIANCE_PRIOR_FRAMES))
     return mean.astype(np.float32), deviation.astype(np.float32)
+
+
+def normalised_cepstra(cepstra: Array, sums: Array, prior: Array) -> Array:
+    mean, deviation = mean_and_deviation(sums, prior)
+    return (cepstra.astype(np.float32, copy=False) - mean) / deviation

@@ -9,7 +9,7 @@ from mlseg.runtime.jit import Array
 
 
 def every_component(tables: Tables, states: Array, starts: Array, lengths: Array) -> tuple[Array, Array, Array]:
-    """Rows of (component, first frame, d) for each segment's components; each row's segment; each segment's first row."""
+    """A row of (component, first frame, d) for each component; each row's segment; each segment's first row."""
     counts = np.diff(tables.first_component)[states]
     first = counts.cumsum() - counts
     owner = np.repeat(np.arange(len(states)), counts)

@@ -37,5 +37,5 @@ class WeightOverrides(Settings, frozen=True, kw_only=True):
     def applied_to(self, weights: Weights) -> Weights:
         given = {"lm": self.lm_weight, "word_penalty": self.word_penalty, "variability": self.variability_weight}
         return load_settings(
-            Weights, **asdict(weights) | {key: value for key, value in given.items() if value is not None}
+            Weights, None, **asdict(weights) | {key: value for key, value in given.items() if value is not None}
         )

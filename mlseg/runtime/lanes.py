@@ -143,7 +143,7 @@ def transpose(builder: Any, source: Any, target: Any, index: Any) -> Any:
 def _define_operator(function: Any, instruction: str) -> None:
     apply = _operation(_lanes, _lanes, _lanes)(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FLAGS))
 
-    @overload(function, jit_options={"forceinline": True, "no_cpython_wrapper": True})
+    @overload(function, jit_options={"forceinline": True})
     def choose(a: Any, b: Any) -> Any:
         def implementation(a: Any, b: Any) -> Any:
             return apply(a, b)

@@ -1,4 +1,4 @@
-"""Word grammars: `A | B`, `( )`, `[ optional ]`, `*`, `+` and `$name = ...` rules. Each other line is an alternative."""
+"""Word grammars: `A | B`, `( )`, `[ optional ]`, `*`, `+` and `$name = ...` rules. Other lines are alternatives."""
 
 import math
 import re

@@ -11,7 +11,8 @@ from mlseg.runtime.progress import Tally
 from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
 from mlseg.training.em import Trainer
-from mlseg.training.start import flat_start, rebuild
+from mlseg.training.flat import flat_start
+from mlseg.training.start import rebuild
 
 
 @stage

@@ -63,7 +63,7 @@ def _merges(points: Array) -> list[Array]:
         cost = (norms[:, None] + norms - 2 * centres @ centres.T) / (1 / sizes[:, None] + 1 / sizes)
         np.fill_diagonal(cost, np.inf)
         pair = list(np.unravel_index(cost.argmin(), cost.shape))
-        formed.append(masks[pair].any(0))
+        formed.append(masks[pair[0]] | masks[pair[1]])
         masks = np.vstack([np.delete(masks, pair, 0), formed[-1]])
         centres = np.vstack([np.delete(centres, pair, 0), points[formed[-1]].mean(0)])
     return formed

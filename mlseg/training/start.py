@@ -1,27 +1,21 @@
-"""A first model: from a flat start, or from an earlier model's alignments."""
+"""A first model, from an earlier model's alignments."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial, reduce
-from pathlib import Path
 
 import numpy as np
 
-from mlseg.features.corpus import Corpus, Item
+from mlseg.features.corpus import Corpus
 from mlseg.features.frontend import Frontend, make_frontend
-from mlseg.formats.archive import read_entry
-from mlseg.language.lexicon import SILENCE, Lexicon
 from mlseg.model.alignment import conform, phones_of, read_alignment, spread_phones
 from mlseg.model.basis import make_basis
 from mlseg.model.mappings import mapping_class
 from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
-from mlseg.model.pronunciations import Pronunciations
 from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import Tree, monophone_tree
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
-from mlseg.runtime.workers import Workers
 from mlseg.training.clustering import broad_classes, grow_tree, merge_contexts, sum_contexts
 from mlseg.training.discriminant import discriminant_matrix
 from mlseg.training.em import Trainer, TrainSettings
@@ -30,14 +24,6 @@ from mlseg.training.update import allowed_jumps
 
 BROAD_CLASSES = 6
 _FIRST_STEPS = 3  # for an intermediate layer to take shape before it is used to realign
-_FLAT_FRAMES = 120_000
-_FLAT_LONGEST = 800
-_FLAT_ITERATIONS = 10
-_FLAT = ModelSettings(
-    projection="deltas", silence_states=3, silence_components=6,
-    max_duration=1, basis="constant", variability=0, formants=False, free_dimensions=0, covariance="diagonal", context=False,
-    mapping_classes="global", offset_prior=0.1,
-)  # fmt: skip
 
 
 def leaves_for(frames: int) -> int:
@@ -74,51 +60,6 @@ def flat_parameters(settings: ModelSettings, frontend: Frontend, tree: Tree, cla
         mapping=mapping,
         basis=basis,
     )
-
-
-def _equal_split(item: Item, words: list[int], known: Pronunciations, tree: Tree) -> Array:
-    """Silence up to the energy's end-points, and the first pronunciations' phones evenly between them."""
-    energy = read_entry(item.features)[:, 0]
-    quiet, loud = np.percentile(energy, [5, 95])
-    spoken = np.flatnonzero(np.convolve(energy >= quiet + 0.35 * (loud - quiet), np.ones(5), "full")[2:-2] >= 3)
-    begin, end = (spoken[0], spoken[-1] + 1) if len(spoken) else (0, item.frames)
-    entries = np.searchsorted(known.word, [SILENCE, *(words or [SILENCE]), SILENCE])
-    spellings = [known.phones[known.first_phone[entry] : known.first_phone[entry + 1]] for entry in entries]
-    phones = np.concatenate(spellings)
-    marks = np.full(len(phones), -1)
-    marks[np.cumsum([len(spelling) for spelling in spellings]) - 1] = entries
-    bounds = np.concatenate([[0], np.linspace(begin, end, len(phones) - 1).round(), [item.frames]])
-    return spread_phones(phones, np.diff(bounds), marks, tree)
-
-
-def flat_start(corpus: Corpus, lexicon: Lexicon, workers: Workers, scratch: Path) -> Trainer:
-    """A monophone HMM, trained from nothing on a sample of the shorter utterances."""
-    frontend = make_frontend(corpus, deltas=True, formants=False)
-    tree = monophone_tree(len(lexicon.phones), _FLAT.states, _FLAT.silence_states)
-    parameters = flat_parameters(_FLAT, frontend, tree, np.zeros(len(lexicon.phones), int))
-    counts = np.zeros(2 * len(lexicon.pronunciations))
-    model = Model(_FLAT, corpus.settings, frontend, lexicon.to_text(), counts, tree, parameters)
-
-    lengths = np.array([item.frames for item in corpus.items])
-    order = np.lexsort((np.random.default_rng(0).random(len(lengths)), lengths.clip(_FLAT_LONGEST)))
-    sample = replace(
-        corpus,
-        items=[corpus.items[i] for i in np.sort(order[: 1 + np.searchsorted(lengths[order].cumsum(), _FLAT_FRAMES)])],
-    )
-    splits = (
-        (
-            item.id,
-            conform(
-                _equal_split(item, lexicon.encode(item.utterance.words or ()), model.pronunciations, tree), tree, 1
-            ),
-        )
-        for item in sample.items
-    )
-    trainer = Trainer(model, keep_alignments(sample, splits, scratch), workers, scratch)
-    trainer.step(TrainSettings())
-    trainer.train(TrainSettings(iterations=_FLAT_ITERATIONS, realign_every=1))
-    trainer.corpus = corpus
-    return trainer
 
 
 def _frontend(earlier: Trainer, settings: ModelSettings) -> tuple[Frontend, Corpus]:
