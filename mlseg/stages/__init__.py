@@ -18,12 +18,15 @@ SUMMARIES = {
     "lm": "Estimate an n-gram language model.",
     "init": "Make a first model: a flat start, or a tree from alignments.",
     "train": "Train a model by segmental EM.",
+    "network": "Add a frame classifier to a model.",
     "align": "Align transcripts with audio.",
     "graph": "Build a decoding graph.",
     "decode": "Recognise speech, writing lattices and best words.",
     "lattice": "Best path, N-best, oracle, CTM, rescoring and export.",
     "tune": "Choose a model's weights on held-out speakers.",
+    "infer": "The hidden trajectory and state posteriors.",
     "score": "Word and character error rates.",
+    "synth": "Make a trained recogniser speak.",
     "info": "Describe a model.",
 }
 

@@ -1,0 +1,54 @@
+"""What a model heard in an aligned utterance: the posterior of its hidden trajectory, and of the formants in Hz.
+
+This is the paper's inverse mapping, xi, from acoustic vectors to a distribution over trajectories (section 4.2).
+"""
+
+import numpy as np
+
+from mlseg.features.anchors import ANCHORED_FORMANTS
+from mlseg.features.corpus import Item, Speaker
+from mlseg.model.model import Model
+from mlseg.model.posterior import Observations, hidden_tables, hidden_trajectory
+from mlseg.model.segments import best_components
+from mlseg.model.tables import compile_tables
+from mlseg.model.weights import ALIGNMENT_WEIGHTS
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.jit import Array
+
+
+class HiddenLayer:
+    """Make one for a model and use it for many utterances. It can be shared by threads and sent to workers."""
+
+    def __init__(self, model: Model) -> None:
+        self._frontend, self._noise = model.frontend, model.settings.tracker_noise
+        self._tables = compile_tables(model.parameters, ALIGNMENT_WEIGHTS)
+        self._hidden = hidden_tables(model.parameters)
+        self.has_formants = model.settings.formants
+
+    def trajectory(self, item: Item, alignment: Array, tracker: bool = False) -> tuple[Array, Array]:
+        """The posterior mean and variance of x, each (frames, q): from cepstra alone, or joined with the tracker.
+
+        `item` must carry the speaker transform that the alignment was made with, as a prepared pass's corpus does.
+        """
+        if tracker and item.formants is None:
+            raise MlsegError(f"{item.id}: has no tracks to join with its cepstra")
+        features = self._frontend.features(item)
+        anchors = self._frontend.anchors(item if tracker else item._replace(formants=None), self._noise)
+        segments, _ = best_components(self._tables, features, alignment)
+        return hidden_trajectory(self._hidden, Observations(features, *anchors), segments)
+
+    def in_hertz(self, speaker: Speaker, means: Array, variances: Array) -> tuple[Array, Array]:
+        """F1 to F3 and their standard deviations, each (frames, 3).
+
+        The hidden layer is normalised by speaker. If the corpus was read with its formants, the speaker's own mean
+        and spread undo that; otherwise a typical training speaker's do.
+        """
+        if not self.has_formants:
+            raise MlsegError("this model's intermediate layer is not anchored to formants")
+        centre, spread = (values[:ANCHORED_FORMANTS] for values in self._frontend.formant_scale(speaker))
+        hertz = np.exp(centre + spread * means[:, :ANCHORED_FORMANTS])
+        return hertz, hertz * spread * np.sqrt(variances[:, :ANCHORED_FORMANTS])
+
+    def formants(self, item: Item, alignment: Array, tracker: bool = False) -> tuple[Array, Array]:
+        """The posterior F1 to F3 in Hz, and their standard deviations, each (frames, 3)."""
+        return self.in_hertz(item.speaker, *self.trajectory(item, alignment, tracker))
