@@ -20,12 +20,12 @@ from mlseg.model.tree import FIRST_SPEECH_PHONE, Tree
 from mlseg.runtime.jit import Array
 
 PRIOR_FRAMES = float(
-    os.environ.get("PF", 300.0)
+    os.environ.get("PF", 100.0)
 )  # of speech just as the model expects it, which the identity fits best
 MAX_FRAMES = 60_000
 _SILENCE_WEIGHT = float(os.environ.get("SW", 0.1))
-_STEPS = 25
-_ENOUGH_GAIN = 5e-4  # in log-likelihood a frame
+_STEPS = int(os.environ.get("ST", 25))
+_ENOUGH_GAIN = float(os.environ.get("EG", 5e-4))  # in log-likelihood a frame
 
 
 class Target(NamedTuple):

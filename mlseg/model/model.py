@@ -14,6 +14,7 @@ from mlseg.features.corpus import Corpus
 from mlseg.features.frontend import Frontend
 from mlseg.formats.bundle import nest, read_bundle, unnest, write_bundle
 from mlseg.language.lexicon import Lexicon
+from mlseg.model.classifier import Classifier
 from mlseg.model.parameters import Parameters
 from mlseg.model.pronunciations import Pronunciations, make_pronunciations
 from mlseg.model.settings import ModelSettings
@@ -37,6 +38,7 @@ class Model:
     tree: Tree
     parameters: Parameters
     unadapted: Parameters | None = None  # for the first pass of a speaker-adapted model
+    classifier: Classifier | None = None
     weights: Weights = field(default_factory=Weights)
     history: tuple[dict[str, Any], ...] = ()  # a record for each iteration of training
 
@@ -80,6 +82,7 @@ def write_model(path: Path, model: Model) -> None:
         **nest("tree", model.tree._asdict()),
         **nest("parameters", model.parameters.to_arrays()),
         **nest("unadapted", model.unadapted.to_arrays() if model.unadapted else {}),
+        **nest("classifier", model.classifier.to_arrays() if model.classifier else {}),
     }
     write_bundle(path, "model", msgspec.to_builtins(metadata), arrays)
 
@@ -88,7 +91,7 @@ def read_model(folder: Path) -> Model:
     """`folder` may also be the model file itself."""
     with read_bundle(folder / MODEL_FILE if folder.is_dir() else folder, "model") as (metadata, arrays):
         settings = msgspec.convert(metadata["settings"], ModelSettings)
-        unadapted = unnest("unadapted", arrays)
+        unadapted, classifier = unnest("unadapted", arrays), unnest("classifier", arrays)
         return Model(
             settings,
             msgspec.convert(metadata["features"], MfccSettings | None),
@@ -98,6 +101,7 @@ def read_model(folder: Path) -> Model:
             Tree(**unnest("tree", arrays)),
             Parameters.from_arrays(unnest("parameters", arrays), settings.mapping),
             Parameters.from_arrays(unadapted, settings.mapping) if unadapted else None,
+            Classifier.from_arrays(classifier) if classifier else None,
             msgspec.convert(metadata["weights"], Weights),
             tuple(metadata["history"]),
         )

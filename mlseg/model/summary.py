@@ -17,6 +17,7 @@ def count_parameters(model: Model) -> int:
     return int(
         components * (1 + noise + varying * hidden * (hidden + 1) // 2)
         + own.means.size
+        + (model.classifier.network.parameters.size if model.classifier else 0)
         + own.offsets.size * (settings.offsets != "none")
         + sum(array.size for array in own.mapping.arrays.values() if array.dtype.kind == "f")
         + own.durations.size + np.count_nonzero(own.transitions) - 3 * len(own.durations)
@@ -38,6 +39,7 @@ def summarise(model: Model) -> dict[str, Any]:
         "trajectory_variance": round(float(variance.mean()), 4),
         "mean_segment_frames": round(float(own.frames[speech].sum() / max(own.segments[speech].sum(), 1)), 3),
         "training_minutes": round(float(own.frames.sum()) / 6000, 1),
+        "network_layers": list(model.classifier.network.sizes) if model.classifier else [],
         "speaker_adapted": model.unadapted is not None,
         **msgspec.to_builtins({"weights": model.weights, "settings": model.settings, "features": model.features}),
     }

@@ -2,9 +2,12 @@
 
 from typing import Annotated
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from mlseg.runtime.settings import Settings, about, load_settings
+
+_FIRST_NETWORK_WEIGHT = 2.0
+_NETWORK_WORTH = 0.6  # the spread of a network's scores against that of the trajectories'
 
 
 class Weights(Settings, frozen=True, kw_only=True):
@@ -25,6 +28,19 @@ class Weights(Settings, frozen=True, kw_only=True):
 
 UNIT_WEIGHTS = Weights(variability=1.0, duration=1.0, lm=1.0, word_penalty=0.0)  # the model's own probabilities
 ALIGNMENT_WEIGHTS = Weights(duration=1.0, lm=1.0, word_penalty=0.0)
+
+
+def with_network(weights: Weights) -> Weights:
+    """Where to start from once a network is added: the acoustic score grows, so the other terms grow with it."""
+    if weights.network:
+        return weights
+    growth = 1 + _NETWORK_WORTH * _FIRST_NETWORK_WEIGHT / weights.trajectory
+    return replace(weights, network=_FIRST_NETWORK_WEIGHT, lm=growth * weights.lm, duration=growth * weights.duration)
+
+
+def without_network(weights: Weights) -> Weights:
+    share = weights.trajectory / (weights.trajectory + _NETWORK_WORTH * weights.network)
+    return replace(weights, network=0.0, lm=share * weights.lm, duration=share * weights.duration)
 
 
 class WeightOverrides(Settings, frozen=True, kw_only=True):

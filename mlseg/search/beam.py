@@ -27,7 +27,7 @@ REPEAT = -1  # the arc of a link that enters the same node again
 ACTIVE, INSTANCES, RECORDS, LINKS, WAITING, FULL, LAST = range(7)
 
 _FIRST_WORD_MARK = 3 * LABEL  # lower marks have no label, or silence's
-_BINS = 64
+_BINS = 48
 _NEVER = float32(-np.inf)
 
 
@@ -38,6 +38,7 @@ class Limits(NamedTuple):
     lattice_beam: float
     lm_weight: float
     word_penalty: float
+    min_active: int  # the beam widens, at most to twice its width, to keep this many nodes
     max_active: int
     every_duration: bool  # link each duration of a segment, not only the best
 
@@ -196,16 +197,20 @@ def _extend(memory: Memory, tables: Tables, scratch: Scratch, time: int, extra: 
 
 @bare_helper
 def _prune(memory: Memory, limits: Limits, best: float, beam: float) -> float:
-    """Free the nodes outside the beam, narrowed to keep about `max_active`. Returns the lowest score allowed."""
+    """Free the nodes outside the beam, as adjusted by the limits on their number. Returns the lowest score allowed."""
     active = memory.counts[ACTIVE]
-    if active > limits.max_active and beam < np.inf:
-        for position in range(_BINS + 1):
+    if (limits.min_active or active > limits.max_active) and beam < np.inf:
+        for position in range(2 * _BINS + 1):
             memory.histogram[position] = 0
         for i in range(active):
-            memory.histogram[int(min(_BINS, (best - memory.instances[memory.order[i]].promise) * _BINS / beam))] += 1
+            loss = best - memory.instances[memory.order[i]].promise
+            memory.histogram[int(min(2 * _BINS, loss * _BINS / beam))] += 1
         position, kept = 1, memory.histogram[0]
-        while position < _BINS and kept + memory.histogram[position] <= limits.max_active:
-            position, kept = position + 1, kept + memory.histogram[position]
+        while position < 2 * _BINS:
+            kept += memory.histogram[position]
+            if kept > (limits.max_active if position < _BINS else limits.min_active):
+                break
+            position += 1
         beam *= position / _BINS
     floor, kept = float32(best - beam), 0
     for i in range(active):

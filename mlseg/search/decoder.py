@@ -1,6 +1,7 @@
 """A model, its compiled tables and a search: what aligns or decodes one utterance."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -44,12 +45,14 @@ class Decoder:
         return int(np.minimum.reduceat(frames, np.flatnonzero(np.diff(known.word, prepend=-1)))[words or [0]].sum())
 
     def search(self, item: Item, features: Array) -> tuple[Trellis, Graph]:
+        model, weight, limits = self._plan.model, self._plan.weights.network, self._plan.limits
+        scores = partial(model.classifier.frame_scores, features, weight) if model.classifier and weight else None
         if isinstance(self._source, Graph):
-            return self._searcher.search(self._source, features, self._plan.limits), self._source
-        words = self._plan.model.lexicon.encode(item.utterance.words or ())
+            return self._searcher.search(self._source, features, limits, scores), self._source
+        words = model.lexicon.encode(item.utterance.words or ())
         graph = self._source.compile(from_words(words))
         try:
-            return self._searcher.search(graph, features, self._plan.limits), graph
+            return self._searcher.search(graph, features, limits, scores), graph
         except MlsegError:
             if (needed := self._frames_needed(words)) > len(features):
                 raise MlsegError(f"its transcript needs {needed} frames, but the audio has {len(features)}") from None

@@ -1,13 +1,11 @@
 """Searching a whole corpus, in several passes when the model adapts to speakers."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from mlseg.features.corpus import Corpus, Item
 from mlseg.features.frontend import Frontend
@@ -15,7 +13,7 @@ from mlseg.model.adaptation import Target, estimate_transform, make_target
 from mlseg.model.alignment import read_alignment
 from mlseg.model.model import Model
 from mlseg.model.tables import Tables, compile_tables
-from mlseg.model.weights import ALIGNMENT_WEIGHTS, WeightOverrides, Weights
+from mlseg.model.weights import ALIGNMENT_WEIGHTS, WeightOverrides, Weights, without_network
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import progress
@@ -29,13 +27,17 @@ from mlseg.search.trellis import best_path
 
 ALIGNMENT_BEAM = 150.0
 _SHARD_FRAMES = 20_000
+_SMALL_GRAPH = 100_000
 
 
 class SearchSettings(WeightOverrides, frozen=True, kw_only=True):
-    beam: Annotated[float, about("Search beam, in units of LM log-probability.", gt=0)] = 13.0
-    max_active: Annotated[int, about("Most graph nodes active in a frame.", ge=10)] = 5000
-    adapt_passes: Annotated[int, about("Passes that estimate speaker transforms, if the model has them.", ge=1)] = 1
-    adapt_beam: Annotated[float, about("Search beam in those passes.", gt=0)] = 9.0
+    beam: Annotated[float, about("Search beam, in units of LM log-probability.", gt=0)] = 11.0
+    min_active: Annotated[int, about("The beam widens, up to double, to keep this many graph nodes.", ge=0)] = 300
+    max_active: Annotated[int, about("Most graph nodes active in a frame.", ge=10)] = 3000
+    adapt_passes: Annotated[
+        int, about("Passes that estimate speaker transforms; 0 is one for a large graph and four for a small.", ge=0)
+    ] = 0
+    adapt_beam: Annotated[float, about("Search beam in those passes.", gt=0)] = 8.0
 
 
 class Result(NamedTuple):
@@ -99,15 +101,20 @@ def prepare_search(
     """The final pass, and the corpus to run it on: with speaker transforms, if the model takes them."""
     model.check_features(corpus)
     tables = compile_tables(model.parameters, weights)
-    plan = Pass(model, weights, tables, make_limits(weights, settings.beam, lattice_beam, settings.max_active), graph)
+    limits = make_limits(weights, settings.beam, lattice_beam, (settings.min_active, settings.max_active))
+    plan = Pass(model, weights, tables, limits, graph)
     if model.unadapted is None:
         return plan, corpus
-    beam = min(settings.beam, settings.adapt_beam)
-    early = replace(plan, limits=make_limits(weights, beam, 0.0, settings.max_active // 2))
-    first = replace(
-        early, tables=compile_tables(model.unadapted, weights), weights=structs.replace(weights, network=0.0)
-    )
-    for each in [first] + [early] * (settings.adapt_passes - 1):
+
+    def early(weights: Weights, tables: Tables) -> Pass:
+        active = settings.min_active, max(settings.min_active, settings.max_active // 3)
+        return Pass(
+            model, weights, tables, make_limits(weights, min(settings.beam, settings.adapt_beam), 0.0, active), graph
+        )
+
+    plain = without_network(weights)  # which has only ever seen adapted features
+    passes = settings.adapt_passes or (4 if graph is not None and len(graph.nodes) < _SMALL_GRAPH else 1)
+    for each in [early(plain, compile_tables(model.unadapted, plain))] + [early(weights, tables)] * (passes - 1):
         results = run_pass(each, corpus, workers, "adapting")
         alignments = {item.id: result.alignment for item, result in results if not isinstance(result, str)}
         corpus = adapt(model, tables, corpus, workers, alignments)
@@ -118,4 +125,6 @@ def prepare_alignment(
     model: Model, corpus: Corpus, workers: Workers, beam: float = ALIGNMENT_BEAM
 ) -> tuple[Pass, Corpus]:
     """The same, for each utterance's own transcript."""
-    return prepare_search(model, corpus, None, ALIGNMENT_WEIGHTS, SearchSettings(beam=beam, adapt_beam=beam), workers)
+    return prepare_search(
+        model, corpus, None, ALIGNMENT_WEIGHTS, SearchSettings(beam=beam, adapt_beam=beam, min_active=0), workers
+    )

@@ -21,11 +21,15 @@ _WIDENINGS = (1, 3, 10, 40)
 
 
 def make_limits(
-    weights: Weights, beam: float, lattice_beam: float = 0.0, max_active: int = 5000, every_duration: bool = False
+    weights: Weights,
+    beam: float,
+    lattice_beam: float = 0.0,
+    active: tuple[int, int] = (0, 5000),
+    every_duration: bool = False,
 ) -> Limits:
-    """Beams are given in units of LM log-probability, as Kaldi's are."""
+    """Beams are given in units of LM log-probability, as Kaldi's are. `active` is the fewest and most nodes to keep."""
     scale = float(weights.lm)
-    return Limits(beam * scale, lattice_beam * scale, scale, weights.word_penalty * scale, max_active, every_duration)
+    return Limits(beam * scale, lattice_beam * scale, scale, weights.word_penalty * scale, *active, every_duration)
 
 
 class Searcher:

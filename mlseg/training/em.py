@@ -125,13 +125,16 @@ class Trainer:
             np.add.at(counts, labels_of(read_alignment(item)), 1)
         self.model = replace(self.model, label_counts=counts)
 
-    def save(self, output: Output, tally: Tally) -> None:
+    def count(self, output: Output, tally: Tally) -> None:
         for item in self.corpus.items:
             if item.alignment is None:
                 tally.fail(item.id, self.failed.get(item.id, "the earlier model could not align it"))
             else:
                 tally.done += 1
         tally.finish(output)
+
+    def save(self, output: Output, tally: Tally) -> None:
+        self.count(output, tally)
         save_model(output, self.model, self.corpus)
 
     def train(self, settings: TrainSettings) -> None:
