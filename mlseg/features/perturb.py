@@ -1,0 +1,31 @@
+"""Speaking rate and tract length changed in the cepstra themselves, which needs no audio and no new alignment."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from mlseg.features.cepstra import MfccSettings, cosine_transform, mel_filters
+from mlseg.runtime.jit import Array
+
+
+@lru_cache(256)
+def warp_matrix(settings: MfccSettings, warp: float) -> Array:
+    """The linear map from cepstra to those of the same smooth spectrum through a warped mel bank."""
+    frequencies = np.linspace(0, settings.rate / 2, 2048)
+    banks = (mel_filters(settings, frequencies, factor) for factor in (1.0, warp))
+    plain, warped = (bank @ frequencies / bank.sum(1) for bank in banks)
+    resampling = np.stack([np.interp(warped, plain, band) for band in np.eye(len(plain))])
+    transform = cosine_transform(settings).T
+    matrix = np.linalg.pinv(transform) @ resampling @ transform
+    matrix[0], matrix[:, 0] = np.eye(len(matrix))[0], np.eye(len(matrix))[0]  # the level stays as it is
+    return matrix.astype(np.float32)
+
+
+def stretched(values: Array, labels: Array, rate: float, phase: float) -> tuple[Array, Array]:
+    """The frames spoken `rate` times as fast, by interpolation, and the label of the nearest frame for each."""
+    times = np.arange(min(phase, len(values) - 1), len(values) - 0.999, rate)
+    before = times.astype(int)
+    share = (times - before).astype(np.float32)[:, None]
+    return values[before] * (1 - share) + values.take(before + 1, 0, mode="clip") * share, labels[
+        times.round().astype(int)
+    ]
