@@ -45,3 +45,31 @@ def peer():
         )
 
     return find
+
+
+@pytest.fixture(scope="session")
+def trained(run, tmp_path_factory):
+    """A folder with a small synthetic corpus taken through every stage. Tests must not write into it.
+
+    It holds audio/, the data directories train/ and test/, lang/, lm.arpa, hmm/, model/, graph/ and decode/.
+    """
+    from mlseg.formants.demo import make_demo_corpus
+    from mlseg.runtime.settings import bundled
+    from mlseg.runtime.workers import Workers
+
+    root = tmp_path_factory.mktemp("trained")
+    make_demo_corpus(root / "audio", Workers(), train_speakers=16, test_speakers=4, utterances=8)
+    for part in ("train", "test"):
+        run("prepare", "demo", root / "audio", root / part, "--part", part)
+        run("mfcc", root / part)
+        run("formants", root / part)
+    run("lang", root / "lang", "--lexicon", root / "audio/lexicon.txt")
+    run("lm", root / "train/text", root / "lm.arpa", "--lang", root / "lang", "--order", 2)
+    run(
+        "init", root / "train", root / "hmm", "--lang", root / "lang", "--config", bundled("conf") / "models/start.yaml"
+    )
+    run("init", root / "train", root / "first", "--earlier", root / "hmm")
+    run("train", root / "train", root / "first", root / "model", "--iterations", 4)
+    run("graph", root / "model", root / "graph", "--lm", root / "lm.arpa")
+    run("decode", root / "test", root / "model", root / "graph", root / "decode")
+    return root
