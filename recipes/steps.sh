@@ -63,10 +63,11 @@ hold_out() {
   step train "$fit_data" "$exp/$1/trained" "$exp/$1/fit" --iterations 1
 }
 
-# evaluate NAME: set the weights of $exp/NAME/trained by decoding held-out speakers with $exp/NAME/fit. Then test it.
+# evaluate NAME [DECODE FLAGS]: set the weights of $exp/NAME/trained by decoding held-out speakers with $exp/NAME/fit.
+# Then test it.
 evaluate() {
   local own=$exp/$1
-  step decode "$dev_data" "$own/fit" "$dev_graph" "$own/decode_dev"
+  step decode "$dev_data" "$own/fit" "$dev_graph" "$own/decode_dev" "${@:2}"
   step tune "$dev_data/text" "$own/decode_dev" "$own/trained" "$own/tuned"
   step decode "$test_data" "$own/tuned" "$test_graph" "$own/decode"
   if [ ! -e "$own/seconds" ] || [ "$own/decode/hyp.txt" -nt "$own/seconds" ]; then

@@ -113,7 +113,7 @@ def test_rescoring_with_another_language_model_changes_the_words(run, trained, d
         run("lattice", "rescore", deep, "--lm", lm, "--out", tmp_path / "new")
         counts.append(len(run("lattice", "best-path", tmp_path / "new").stdout.split()))
     assert counts[0] == pytest.approx(len((deep / "hyp.txt").read_text().split()), rel=0.03)
-    assert counts[1] < 0.9 * counts[0]
+    assert counts[1] < counts[0] - 10
 
 
 def test_kaldi_finds_our_words_in_exported_lattices(run, peer, deep, tmp_path):

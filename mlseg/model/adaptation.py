@@ -6,11 +6,12 @@ the transform T maximises  n log|det A| + tr(T' K) - sum_units tr(T' Z_unit T P_
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.features.corpus import Item
+from mlseg.features.corpus import Corpus, Item
 from mlseg.features.frontend import Frontend, transformed
 from mlseg.model.alignment import FRAMES
 from mlseg.model.parameters import Parameters
@@ -22,7 +23,10 @@ from mlseg.runtime.jit import Array
 PRIOR_FRAMES = float(
     os.environ.get("PF", 100.0)
 )  # of speech just as the model expects it, which the identity fits best
-MAX_FRAMES = 60_000
+MIN_FRAMES = float(
+    os.environ.get("MF", 300)
+)  # of speech; a speaker with less gets no transform, and the unadapted parameters
+MAX_FRAMES = 12_000
 _SILENCE_WEIGHT = float(os.environ.get("SW", 0.1))
 _STEPS = int(os.environ.get("ST", 25))
 _ENOUGH_GAIN = float(os.environ.get("EG", 5e-4))  # in log-likelihood a frame
@@ -38,6 +42,15 @@ class Target(NamedTuple):
     precision: Array  # (units, D, D)
     prior_zz: Array  # (units, D + 1, D + 1): the expected z z', summing to one frame
     prior_zm: Array  # (units, D + 1, D): the expected z mean'
+
+
+def adaptation_sample(corpus: Corpus, frames: int) -> Corpus:
+    """Of each speaker who says enough to be adapted to, evenly spaced utterances of about `frames` frames; 0 is all."""
+    sample = []
+    for items in corpus.by_speaker():
+        if items[0].speaker.cepstra[0, 0] >= MIN_FRAMES:
+            sample += items[:: max(1, round(sum(item.frames for item in items) / frames)) if frames else 1]
+    return replace(corpus, items=sample)
 
 
 def make_target(parameters: Parameters, tree: Tree) -> Target:
@@ -94,11 +107,10 @@ def estimate_transform(
 ) -> Array:
     """From one speaker's utterances and alignments. Starts from the speaker's present transform, if there is one."""
     speaker, dimension = aligned[0][0].speaker, frontend.dimension
-    aligned = aligned[:: -(-sum(item.frames for item, _ in aligned) // MAX_FRAMES)]
     plain = speaker._replace(transform=None)
     features = np.concatenate([frontend.features(item._replace(speaker=plain)) for item, _ in aligned])
     alignment = np.concatenate([rows for _, rows in aligned])
-    alignment = alignment[: np.searchsorted(alignment[:, FRAMES].cumsum(), 2 * MAX_FRAMES, "right")]
+    alignment = alignment[: np.searchsorted(alignment[:, FRAMES].cumsum(), 5 * MAX_FRAMES, "right")]
     features = features[: alignment[:, FRAMES].sum()]
     components, _, lengths = best_components(tables, transformed(features, speaker.transform), alignment)[0].T
     segment, shapes = frame_shapes(target.shapes, lengths)

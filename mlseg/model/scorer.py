@@ -7,7 +7,7 @@ import numpy as np
 from mlseg.model.basis import MAX_TERMS
 from mlseg.model.tables import TILE, Tables
 from mlseg.runtime.jit import Array, bare_helper, bare_kernel, inlined, int64
-from mlseg.runtime.lanes import LANES, broadcast, load, splat, store
+from mlseg.runtime.lanes import LANES, broadcast, load, prefetch, splat, store
 
 
 class Scratch(NamedTuple):
@@ -41,11 +41,12 @@ def load_block(features: Array, start: int, end: int, block: Array) -> None:
 
 
 @inlined
-def _project(weights: Array, at: int, block: Array, columns: int) -> Any:
+def _project(weights: Array, at: int, ahead: int, block: Array, columns: int) -> Any:
     a = b = c = d = e = f = g = h = splat(0.0)
     for column in range(columns):
         y = load(block, column * LANES)
         w = at + column * TILE
+        prefetch(weights, w + ahead)
         a = a + y * broadcast(weights, w)
         b = b + y * broadcast(weights, w + 1)
         c = c + y * broadcast(weights, w + 2)
@@ -82,22 +83,23 @@ def _add_row(tables: Tables, component: int, row: int, span: int, scratch: Scrat
 
 
 @bare_helper
-def score_block(tables: Tables, component: int, scratch: Scratch, extra: Array, extra_at: int) -> None:
+def score_block(tables: Tables, component: int, following: int, scratch: Scratch, extra: Array, extra_at: int) -> None:
     """Fill `scratch.scores` for the segments that end in `scratch.block`, adding sixteen frame scores from `extra`.
 
     A segment that starts before the block is scored rightly only if the component also scored the previous block.
+    The tables of the component `following` are fetched meanwhile, since memory is slower than the arithmetic.
     """
     columns, rows, longest = len(scratch.block), len(tables.term), tables.constant.shape[1]
-    at = component * tables.projections.shape[1]
+    at, ahead = component * tables.projections.shape[1], (following - component) * tables.projections.shape[1]
     frame_score = load(extra, extra_at)
     for first in range(0, columns - 1, TILE):
         used = min(first + TILE + 1, columns)
-        a, b, c, d, e, f, g, h = _project(tables.projections, at, scratch.block, used)
+        a, b, c, d, e, f, g, h = _project(tables.projections, at, ahead, scratch.block, used)
         frame_score = frame_score - ((a * a + b * b + c * c + d * d) + (e * e + f * f + g * g + h * h))
         at += used * TILE
     store(scratch.window, LANES, frame_score)
     for first in range(0, rows, TILE):
-        values = _project(tables.projections, at, scratch.block, columns)
+        values = _project(tables.projections, at, ahead, scratch.block, columns)
         for i in range(TILE):
             store(scratch.window, (1 + first + i) * 2 * LANES + LANES, values[i])
         at += columns * TILE
@@ -111,6 +113,9 @@ def score_block(tables: Tables, component: int, scratch: Scratch, extra: Array, 
         total = total + load(scratch.window, LANES - back)
         store(scratch.scores, back * LANES, total + broadcast(tables.constant, component * longest + back))
     for row in range(rows):
+        prefetch(tables.shift, (following * rows + row) * longest)
+        prefetch(tables.gain, (following * rows + row) * longest)
+        prefetch(scratch.history, (following * (1 + rows) + row) * LANES)
         span = tables.span[tables.term[row]]
         if span == 1:
             _add_row(tables, component, row, int64(1), scratch)
@@ -128,7 +133,9 @@ def _score_segments(
         start, length = int64(segments[n, 1]), segments[n, 2]
         if n == 0 or start != segments[n - 1, 1] or length != segments[n - 1, 2]:
             load_block(features, start, start + length, scratch.block)
-        score_block(tables, int64(segments[n, 0]), scratch, zeros, int64(0))
+        score_block(
+            tables, int64(segments[n, 0]), int64(segments[min(n + 1, len(segments) - 1), 0]), scratch, zeros, int64(0)
+        )
         out[n] = scratch.scores[length - 1, length - 1]
 
 

@@ -98,6 +98,15 @@ def store(builder: Any, array: Any, index: Any, vector: Any) -> Any:
     return cgutils.voidptr_t(None)
 
 
+@_operation(types.none, types.Array, types.intp)
+def prefetch(builder: Any, array: Any, index: Any) -> Any:
+    """Ask for an element's cache line, which will be read soon. Any index is safe."""
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+    address = builder.bitcast(builder.gep(array, [index]), cgutils.voidptr_t)
+    builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, _INT(0), _INT(2), _INT(1)])
+    return cgutils.voidptr_t(None)
+
+
 @_operation(_lanes, _lanes, types.float32)
 def shift_in(builder: Any, vector: Any, value: Any) -> Any:
     """Move every lane up by one, and put `value` in the first."""

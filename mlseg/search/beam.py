@@ -56,6 +56,7 @@ class Memory(NamedTuple):
     waiting: Array  # this frame's records at nodes that emit nothing
     segments: Array  # (S, LANES, LANES) segment scores: [state, last frame, d - 1]
     scored: Array  # (S,) the block that those are for
+    needed: Array  # (S + 1,) work space
     mixture: Array  # (LANES, LANES) work space
     histogram: Array
 
@@ -159,32 +160,45 @@ def _close(memory: Memory, nodes: Array, arcs: Array, tables: Tables, limits: Li
 
 
 @bare_helper
-def _score_state(memory: Memory, tables: Tables, scratch: Scratch, state: int, extra: Array, extra_at: int) -> None:
-    """Segment scores for this block, each by the state's best component."""
-    for component in range(tables.first_component[state], tables.first_component[state + 1]):
-        score_block(tables, int64(component), scratch, extra, extra_at)
-        for at in range(0, tables.constant.shape[1] * LANES, LANES):
-            scores = load(scratch.scores, at)
-            if component > tables.first_component[state]:
-                scores = maximum(scores, load(memory.mixture, at))
-            store(memory.mixture, at, scores)
-    transpose(memory.mixture, memory.segments, state * LANES * LANES)
+def _score_states(memory: Memory, tables: Tables, scratch: Scratch, block: int, extra: Array, extra_at: int) -> None:
+    """Segment scores in this block for the active states that lack them, each by the state's best component."""
+    count = 0
+    for i in range(memory.counts[ACTIVE]):
+        state = memory.instances[memory.order[i]].state
+        memory.needed[count] = state
+        count += memory.scored[state] != block
+        memory.scored[state] = block
+    for i in range(count):
+        state = int64(memory.needed[i])
+        first, end = tables.first_component[state], tables.first_component[state + 1]
+        for component in range(first, end):
+            following = (
+                component + 1 if component + 1 < end else tables.first_component[memory.needed[min(i + 1, count - 1)]]
+            )
+            score_block(
+                tables,
+                int64(component),
+                int64(following),
+                scratch,
+                extra,
+                (state * extra.shape[1] + extra_at) * (len(extra) > 1),
+            )
+            for at in range(0, tables.constant.shape[1] * LANES, LANES):
+                scores = load(scratch.scores, at)
+                if component > first:
+                    scores = maximum(scores, load(memory.mixture, at))
+                store(memory.mixture, at, scores)
+        transpose(memory.mixture, memory.segments, state * LANES * LANES)
 
 
 @bare_helper
-def _extend(memory: Memory, tables: Tables, scratch: Scratch, time: int, extra: Array, offset: int) -> float:
+def _extend(memory: Memory, tables: Tables, step: int) -> float:
     """Take every active node one frame on. Returns the best promise."""
     best, level = _NEVER, splat(memory.best[0])
-    block, step = time // LANES, time & (LANES - 1)
     for i in range(memory.counts[ACTIVE]):
         held = int64(memory.order[i])
         instance = memory.instances[held]
         state = int64(instance.state)
-        if memory.scored[state] != block:
-            memory.scored[state] = block
-            _score_state(
-                memory, tables, scratch, state, extra, state * extra.shape[1] + offset - step if len(extra) > 1 else 0
-            )
         entries = shift_in(load(memory.entries, held * LANES), instance.entry) - level
         store(memory.entries, held * LANES, entries)
         promise = largest(
@@ -247,7 +261,8 @@ def advance(
         step = time & (LANES - 1)
         if step == 0:
             load_block(features, time, min(time + LANES, len(features)), scratch.block)
-        memory.best[0] = best = _extend(memory, tables, scratch, time, extra, time - extra_begin)
+        _score_states(memory, tables, scratch, time // LANES, extra, time - step - extra_begin)
+        memory.best[0] = best = _extend(memory, tables, step)
         floor = _prune(memory, limits, best, limits.beam if time + 1 < len(features) else np.inf)
         for i in range(counts[ACTIVE]):
             held = int64(memory.order[i])

@@ -27,25 +27,26 @@ class Pass:
     tables: Tables
     limits: Limits
     graph: Graph | None = None
+    unadapted: Tables | None = None  # in place of `tables`, for a speaker who has no transform
 
 
 class Decoder:
     """Carries out a pass. Not for use by two threads at once."""
 
     def __init__(self, plan: Pass) -> None:
-        self._plan = plan
+        self.plan = plan
         self._searcher = Searcher(plan.tables, plan.model.frontend.dimension)
         self._source = plan.graph or GraphCompiler(plan.model)
 
     def _frames_needed(self, words: list[int]) -> int:
-        model = self._plan.model
+        model = self.plan.model
         known, states = model.pronunciations, np.diff(model.tree.first_unit)
         shortest = (states + 1) // 2 if model.settings.skip else states
         frames = np.add.reduceat(shortest[known.phones], known.first_phone[:-1])
         return int(np.minimum.reduceat(frames, np.flatnonzero(np.diff(known.word, prepend=-1)))[words or [0]].sum())
 
     def search(self, item: Item, features: Array) -> tuple[Trellis, Graph]:
-        model, weight, limits = self._plan.model, self._plan.weights.network, self._plan.limits
+        model, weight, limits = self.plan.model, self.plan.weights.network, self.plan.limits
         scores = partial(model.classifier.frame_scores, features, weight) if model.classifier and weight else None
         if isinstance(self._source, Graph):
             return self._searcher.search(self._source, features, limits, scores), self._source

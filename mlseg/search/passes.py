@@ -1,6 +1,7 @@
 """Searching a whole corpus, in several passes when the model adapts to speakers."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Annotated, NamedTuple
@@ -9,11 +10,11 @@ import numpy as np
 
 from mlseg.features.corpus import Corpus, Item
 from mlseg.features.frontend import Frontend
-from mlseg.model.adaptation import Target, estimate_transform, make_target
+from mlseg.model.adaptation import MAX_FRAMES, Target, adaptation_sample, estimate_transform, make_target
 from mlseg.model.alignment import read_alignment
 from mlseg.model.model import Model
 from mlseg.model.tables import Tables, compile_tables
-from mlseg.model.weights import ALIGNMENT_WEIGHTS, WeightOverrides, Weights, without_network
+from mlseg.model.weights import ALIGNMENT_WEIGHTS, WeightOverrides, Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import progress
@@ -27,6 +28,7 @@ from mlseg.search.trellis import best_path
 
 ALIGNMENT_BEAM = 150.0
 _SHARD_FRAMES = 20_000
+_FIRST_FRAMES = 3000  # of each speaker, until the last adapting pass
 _SMALL_GRAPH = 100_000
 
 
@@ -35,7 +37,7 @@ class SearchSettings(WeightOverrides, frozen=True, kw_only=True):
     min_active: Annotated[int, about("The beam widens, up to double, to keep this many graph nodes.", ge=0)] = 300
     max_active: Annotated[int, about("Most graph nodes active in a frame.", ge=10)] = 3000
     adapt_passes: Annotated[
-        int, about("Passes that estimate speaker transforms; 0 is one for a large graph and four for a small.", ge=0)
+        int, about("Passes that estimate speaker transforms; 0 is two for a large graph and four for a small.", ge=0)
     ] = 0
     adapt_beam: Annotated[float, about("Search beam in those passes.", gt=0)] = 8.0
 
@@ -47,13 +49,15 @@ class Result(NamedTuple):
 
 
 def _search_shard(plan: Pass, items: Sequence[Item]) -> list[Result | str]:
-    decoder = Decoder(plan)
+    adapted = Decoder(plan)
+    plain = adapted if plan.unadapted is None else Decoder(replace(plan, tables=plan.unadapted))
     results: list[Result | str] = []
     for item in items:
         try:
             features = plan.model.frontend.features(item)
+            decoder = plain if item.speaker.transform is None else adapted
             trellis, graph = decoder.search(item, features)
-            lattice = word_lattice(plan, trellis, graph, features) if plan.limits.lattice_beam else np.empty(0)
+            lattice = word_lattice(decoder.plan, trellis, graph, features) if plan.limits.lattice_beam else np.empty(0)
             results.append(Result(*best_path(trellis, graph, plan.model.tree), lattice))
         except MlsegError as error:
             results.append(str(error))
@@ -81,7 +85,7 @@ def adapt(
     given = alignments or {}
     speakers = (
         [(item, given.get(item.id)) for item in items if item.id in given or item.alignment]
-        for items in corpus.by_speaker()
+        for items in adaptation_sample(corpus, 0 if alignments else MAX_FRAMES).by_speaker()
     )
     speech = [utterances for utterances in speakers if utterances]
     task = partial(_adapt_speaker, make_target(model.parameters, model.tree), tables, model.frontend)
@@ -105,17 +109,15 @@ def prepare_search(
     plan = Pass(model, weights, tables, limits, graph)
     if model.unadapted is None:
         return plan, corpus
-
-    def early(weights: Weights, tables: Tables) -> Pass:
-        active = settings.min_active, max(settings.min_active, settings.max_active // 3)
-        return Pass(
-            model, weights, tables, make_limits(weights, min(settings.beam, settings.adapt_beam), 0.0, active), graph
-        )
-
-    plain = without_network(weights)  # which has only ever seen adapted features
-    passes = settings.adapt_passes or (4 if graph is not None and len(graph.nodes) < _SMALL_GRAPH else 1)
-    for each in [early(plain, compile_tables(model.unadapted, plain))] + [early(weights, tables)] * (passes - 1):
-        results = run_pass(each, corpus, workers, "adapting")
+    plan = replace(plan, unadapted=compile_tables(model.unadapted, weights))
+    active = settings.min_active, max(settings.min_active, settings.max_active // 3)
+    early = replace(plan, limits=make_limits(weights, min(settings.beam, settings.adapt_beam), 0.0, active))
+    passes = settings.adapt_passes or (1 if graph is None else 4 if len(graph.nodes) < _SMALL_GRAPH else 2)
+    for number in range(passes):
+        sample = adaptation_sample(corpus, MAX_FRAMES if number == passes - 1 else _FIRST_FRAMES)
+        if not sample.items:
+            break
+        results = run_pass(early, sample, workers, "adapting")
         alignments = {item.id: result.alignment for item, result in results if not isinstance(result, str)}
         corpus = adapt(model, tables, corpus, workers, alignments)
     return plan, corpus

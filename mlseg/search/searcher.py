@@ -56,6 +56,7 @@ class Searcher:
             waiting=np.zeros(instances, np.int32),
             segments=aligned((states, LANES, LANES)),
             scored=np.zeros(states, np.int32),
+            needed=np.zeros(states + 1, np.int32),
             mixture=aligned((LANES, LANES)),
             histogram=np.zeros(128, np.int64),
         )

@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import Any
 
 SUMMARIES = {
+    "recipe": "Copy out a recipe, to edit and run.",
+    "transcribe": "Print the words in audio files.",
     "prepare": "Turn a corpus into a data directory.",
     "validate": "List every problem in a data directory.",
     "subset": "Copy a data directory, or choose or hold out speakers.",
@@ -18,6 +20,7 @@ SUMMARIES = {
     "lm": "Estimate an n-gram language model.",
     "init": "Make a first model: a flat start, or a tree from alignments.",
     "train": "Train a model by segmental EM.",
+    "mmi": "Train a model discriminatively, by boosted MMI.",
     "network": "Add a frame classifier to a model.",
     "align": "Align transcripts with audio.",
     "graph": "Build a decoding graph.",

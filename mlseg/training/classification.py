@@ -22,6 +22,9 @@ OFFSETS = np.array(eval(os.environ.get("OFF", "[-11, -7, -4, -2, 0, 2, 4, 7, 11]
 _BATCH = 512
 _POOL_FRAMES = 300_000  # shuffled together
 _TAKEN = 0.5  # the share of a pool's frames that is used, since neighbours teach much the same
+_UNADAPTED = float(
+    os.environ.get("UN", 0.2)
+)  # the share of utterances seen without their speaker's transform, as in a first pass
 _REPORTS = 5
 
 
@@ -48,7 +51,8 @@ def _perturbed(model: Model, item: Item, settings: NetworkSettings, rng: np.rand
     cepstra += settings.noise * rng.standard_normal(cepstra.shape[1], np.float32)
     states = alignment[:, STATE].repeat(alignment[:, FRAMES])
     cepstra, states = stretched(cepstra, states, 1 + rng.uniform(-settings.speed, settings.speed), rng.random())
-    return transformed(project(cepstra, frontend.matrix), item.speaker.transform), states
+    transform = item.speaker.transform if rng.random() > _UNADAPTED else None
+    return transformed(project(cepstra, frontend.matrix), transform), states
 
 
 def _pools(items: Sequence[Item], rng: np.random.Generator) -> Iterator[list[Item]]:
