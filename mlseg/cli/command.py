@@ -25,12 +25,12 @@ def _option(name: str, kind: Any, description: str, default: Any) -> click.Optio
     if kind is bool:
         return click.Option([f"{flag}/--no-{flag[2:]}"], default=None, help=description)
     if get_origin(kind) is tuple:
-        return click.Option([flag], metavar="A,B,...", help=description, callback=_split_list)
+        return click.Option([flag], metavar="A,B,...", multiple=True, help=description, callback=_split_list)
     return click.Option([flag], type=click.Path() if kind == Path | None else _click_type(kind), help=description)
 
 
-def _split_list(_context: click.Context, _parameter: click.Parameter, value: str | None) -> list[str] | None:
-    return None if value is None else [item for item in value.split(",") if item]
+def _split_list(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    return [item for value in values for item in value.split(",") if item] if values else None
 
 
 def _parameter(parameter: inspect.Parameter) -> click.Parameter:
