@@ -7,7 +7,7 @@ import numpy as np
 from mlseg.model.basis import MAX_TERMS
 from mlseg.model.tables import TILE, Tables
 from mlseg.runtime.jit import Array, bare_helper, bare_kernel, inlined, int64
-from mlseg.runtime.lanes import LANES, broadcast, load, prefetch, splat, store
+from mlseg.runtime.lanes import LANES, ONE_REGISTER, broadcast, load, prefetch, splat, store
 
 
 class Scratch(NamedTuple):
@@ -41,7 +41,7 @@ def load_block(features: Array, start: int, end: int, block: Array) -> None:
 
 
 @inlined
-def _project(weights: Array, at: int, ahead: int, block: Array, columns: int) -> Any:
+def _tile(weights: Array, at: int, ahead: int, block: Array, columns: int) -> Any:
     a = b = c = d = e = f = g = h = splat(0.0)
     for column in range(columns):
         y = load(block, column * LANES)
@@ -56,6 +56,14 @@ def _project(weights: Array, at: int, ahead: int, block: Array, columns: int) ->
         g = g + y * broadcast(weights, w + 6)
         h = h + y * broadcast(weights, w + 7)
     return a, b, c, d, e, f, g, h
+
+
+@inlined
+def _project(weights: Array, at: int, ahead: int, block: Array, columns: int) -> Any:
+    """A tile's projections: in two halves if all eight sums would not stay in registers. Unused sums cost nothing."""
+    if ONE_REGISTER:
+        return _tile(weights, at, ahead, block, columns)
+    return _tile(weights, at, ahead, block, columns)[:4] + _tile(weights, at + 4, ahead, block, columns)[:4]
 
 
 @inlined

@@ -7,12 +7,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
+ONE_REGISTER = bool(binding.get_host_cpu_features().get("avx512f"))  # whether a vector fits in one
 
 _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
