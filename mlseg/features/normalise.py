@@ -1,13 +1,13 @@
 """Mean and variance normalisation by speaker, drawn towards the training speakers' values when speech is scarce."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
 
 from mlseg.runtime.jit import Array
 
-_MEAN_PRIOR_FRAMES, _VARIANCE_PRIOR_FRAMES = float(os.environ.get("MP", 30.0)), 300.0
+_MEAN_PRIOR_FRAMES, _VARIANCE_PRIOR_FRAMES = 30.0, 300.0
+_SPEECH_LEVEL = 0.3  # of the way from an utterance's quiet frames to its loud ones
 
 
 def weighted_sums(values: Array, weights: Array) -> Array:
@@ -20,7 +20,7 @@ def cepstral_sums(cepstra: Array) -> Array:
     """Over the louder frames only, so that the amount of silence in a recording does not matter."""
     level = np.sort(cepstra[:, 0])
     quiet, loud = level[len(level) // 20], level[-1 - len(level) // 20]
-    speech = cepstra[cepstra[:, 0] >= quiet + float(os.environ.get("TH", 0.3)) * (loud - quiet)].astype(np.float64)
+    speech = cepstra[cepstra[:, 0] >= quiet + _SPEECH_LEVEL * (loud - quiet)].astype(np.float64)
     return weighted_sums(speech, np.ones_like(speech))
 
 

@@ -4,7 +4,6 @@ Each frame is scored against its segment's mean trajectory, with one full covari
 the transform T maximises  n log|det A| + tr(T' K) - sum_units tr(T' Z_unit T P_unit) / 2,  where A is T less its bias.
 """
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,16 +19,12 @@ from mlseg.model.tables import Tables
 from mlseg.model.tree import FIRST_SPEECH_PHONE, Tree
 from mlseg.runtime.jit import Array
 
-PRIOR_FRAMES = float(
-    os.environ.get("PF", 100.0)
-)  # of speech just as the model expects it, which the identity fits best
-MIN_FRAMES = float(
-    os.environ.get("MF", 300)
-)  # of speech; a speaker with less gets no transform, and the unadapted parameters
+PRIOR_FRAMES = 100.0  # of speech just as the model expects it, which the identity fits best
+MIN_FRAMES = 300  # of speech; a speaker with less gets no transform, and the unadapted parameters
 MAX_FRAMES = 12_000
-_SILENCE_WEIGHT = float(os.environ.get("SW", 0.1))
-_STEPS = int(os.environ.get("ST", 25))
-_ENOUGH_GAIN = float(os.environ.get("EG", 5e-4))  # in log-likelihood a frame
+_SILENCE_WEIGHT = 0.1
+_STEPS = 25
+_ENOUGH_GAIN = 5e-4  # in log-likelihood a frame
 
 
 class Target(NamedTuple):

@@ -1,6 +1,5 @@
 """Training the frame classifier from alignments, on speech whose rate and tract length change each time it is seen."""
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
@@ -18,13 +17,12 @@ from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import log, progress
 from mlseg.runtime.settings import Settings, about
 
-OFFSETS = np.array(eval(os.environ.get("OFF", "[-11, -7, -4, -2, 0, 2, 4, 7, 11]")))
+OFFSETS = np.array([-11, -7, -4, -2, 0, 2, 4, 7, 11])
 _BATCH = 512
 _POOL_FRAMES = 300_000  # shuffled together
 _TAKEN = 0.5  # the share of a pool's frames that is used, since neighbours teach much the same
-_UNADAPTED = float(
-    os.environ.get("UN", 0.2)
-)  # the share of utterances seen without their speaker's transform, as in a first pass
+_UNADAPTED = 0.2  # the share of utterances seen without their speaker's transform, as in a first pass
+_WEIGHT_DECAY = 0.05
 _REPORTS = 5
 
 
@@ -101,9 +99,7 @@ def train_classifier(model: Model, corpus: Corpus, settings: NetworkSettings, st
     epochs = settings.epochs or share * np.clip(1100 * frames**-0.4, 2, 15)
     steps = max(1, round(epochs * frames / _BATCH))
     schedule = warm_cosine(share * settings.learning_rate, steps)
-    trainer = Trainer(
-        network, schedule, weight_decay=float(os.environ.get("WD", 0.05)), dropout=settings.dropout, seed=settings.seed
-    )
+    trainer = Trainer(network, schedule, weight_decay=_WEIGHT_DECAY, dropout=settings.dropout, seed=settings.seed)
     log.info("network: layers of %s, %.1f epochs", ", ".join(map(str, network.sizes)), epochs)
     counts, losses = np.ones(network.sizes[-1]), []
     batches = _batches(model, corpus.items, settings, offsets)

@@ -24,8 +24,8 @@ _FLAT_FRAMES = 120_000
 _FLAT_LONGEST = 800
 _FLAT_ITERATIONS = 10
 _FLAT = ModelSettings(
-    projection="deltas", silence_states=3, silence_components=6,
-    max_duration=1, basis="constant", variability=0, formants=False, free_dimensions=0, covariance="diagonal", context=False,
+    projection="deltas", silence_states=3, silence_components=6, context=False, covariance="diagonal",
+    max_duration=1, basis="constant", variability=0, formants=False, free_dimensions=0,
     mapping_classes="global", offset_prior=0.1,
 )  # fmt: skip
 
