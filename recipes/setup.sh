@@ -5,7 +5,7 @@ set -euo pipefail
 recipes=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 conf=$recipes/../conf
 work=${work:-work/$(basename "$(cd "$(dirname "$0")" && pwd)")}
-jobs='' scheduler='' stage=0 baselines=true allow_pipes=false
+jobs='' scheduler='' stage=0 baselines=true network=true allow_pipes=false
 
 fail() {
   echo "Error: $*" >&2
@@ -24,10 +24,12 @@ Options of every recipe:
   --stage K            start at stage K, keeping what earlier stages made
   --scheduler ADDRESS  send the work to this Dask scheduler
   --no-baselines       train and test the final system only
+  --no-network         stop before the classification network
   --allow-pipes        run the commands in wav.scp
 END
       exit 0 ;;
     --no-baselines) baselines=false; shift; continue ;;
+    --no-network) network=false; shift; continue ;;
     --allow-pipes) allow_pipes=true; shift; continue ;;
     --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
   esac
@@ -79,7 +81,8 @@ run() {
   local shared=()
   if [ -n "$jobs" ]; then shared+=(--jobs "$jobs"); fi
   case $1 in
-    mfcc | formants | init | train | align | decode) if [ -n "$scheduler" ]; then shared+=(--scheduler "$scheduler"); fi ;;
+    mfcc | formants | init | train | mmi | align | decode)
+      if [ -n "$scheduler" ]; then shared+=(--scheduler "$scheduler"); fi ;;
   esac
   echo "mlseg $*" >&2
   mlseg "$@" ${shared[@]+"${shared[@]}"}

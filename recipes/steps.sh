@@ -1,4 +1,5 @@
-# The steps that all recipes share. They read $lexicon, $lm, $grammar and $lm_is_unseen, any of which may be unset.
+# The steps that all recipes share. They read $lexicon, $lm, $grammar, $lm_is_unseen and the array held_out (more
+# flags for `mlseg subset`), any of which may be unset.
 
 # public_corpus KIND DATA [FLAGS]: prepare $corpus, or download it into the work folder.
 public_corpus() {
@@ -26,7 +27,8 @@ language() {
   else
     step lang "$dir/lang" --text "$train_data/text" ${lm:+--lm "$lm"}
   fi
-  step subset "$train_data" "$dev_data" --config "$conf/hold-out.yaml" --rest "$fit_data" "$pipes"
+  step subset "$train_data" "$dev_data" --config "$conf/hold-out.yaml" --rest "$fit_data" "$pipes" \
+    ${held_out[@]+"${held_out[@]}"}
   if [ -n "${grammar:-}" ]; then
     test_words=(--grammar "$grammar")
   elif [ -n "${lm:-}" ]; then
@@ -63,18 +65,23 @@ hold_out() {
   step train "$fit_data" "$exp/$1/trained" "$exp/$1/fit" --iterations 1
 }
 
-# evaluate NAME [DECODE FLAGS]: set the weights of $exp/NAME/trained by decoding held-out speakers with $exp/NAME/fit.
-# Then test it.
-evaluate() {
+# test_system NAME [TUNER]: test $exp/NAME/trained, with the weights that suit held-out speakers as $exp/TUNER/fit hears
+# them. TUNER is NAME unless given.
+test_system() {
   local own=$exp/$1
-  step decode "$dev_data" "$own/fit" "$dev_graph" "$own/decode_dev" "${@:2}"
-  step tune "$dev_data/text" "$own/decode_dev" "$own/trained" "$own/tuned"
+  step tune "$dev_data/text" "$exp/${2:-$1}/decode_dev" "$own/trained" "$own/tuned"
   step decode "$test_data" "$own/tuned" "$test_graph" "$own/decode"
   if [ ! -e "$own/seconds" ] || [ "$own/decode/hyp.txt" -nt "$own/seconds" ]; then
     echo $((SECONDS - clock)) > "$own/seconds"
   fi
   echo "$1" >> "$exp/systems"
   clock=$SECONDS
+}
+
+# evaluate NAME [DECODE FLAGS]: decode the held-out speakers with $exp/NAME/fit, then test NAME.
+evaluate() {
+  step decode "$dev_data" "$exp/$1/fit" "$dev_graph" "$exp/$1/decode_dev" "${@:2}"
+  test_system "$1"
 }
 
 # baseline NAME: test $exp/NAME/trained, unless only the final system is wanted.
@@ -110,8 +117,31 @@ recognise() {
 
   stage 5 "multiple-level segmental HMM"
   model segmental --earlier "$exp/hmm/trained" --keep-tree --config "$conf/models/multilevel-prob.yaml"
-  hold_out segmental
-  evaluate segmental
+  baseline segmental
+
+  stage 6 "speaker-adaptive training"
+  step train "$train_data" "$exp/segmental/trained" "$exp/adapted/trained" --adapt
+  hold_out adapted
+  if $baselines || ! $network; then
+    step decode "$dev_data" "$exp/adapted/fit" "$dev_graph" "$exp/adapted/decode_dev"
+  fi
+  if $baselines; then test_system adapted; fi
+
+  stage 7 "boosted MMI"
+  local rivals=$test_graph
+  if [ -z "${grammar:-}" ]; then
+    rivals=$exp/graph_unigram
+    step lm "$train_data/text" "$exp/unigram.arpa" --order 1 --lang "$dir/lang"
+    step graph "$exp/hmm/trained" "$rivals" --lm "$exp/unigram.arpa"
+  fi
+  step mmi "$train_data" "$exp/adapted/trained" "$rivals" "$exp/mmi/trained"
+  if $baselines || ! $network; then test_system mmi adapted; fi
+
+  $network || return 0
+  stage 8 "classification network"
+  step network "$fit_data" "$exp/adapted/fit" "$exp/network/fit"
+  step network "$train_data" "$exp/mmi/trained" "$exp/network/trained" --earlier "$exp/network/fit"
+  evaluate network
 }
 
 # finish REFERENCE DIR...: score each system on the pooled output of the DIRs. The last system is the final one.

@@ -17,6 +17,16 @@ stage 0 "data"
 run prepare librispeech "$corpus/$train" "$work/data/train"
 run prepare librispeech "$corpus/$test" "$work/data/test"
 
+# Weights are chosen on three whole readers, since a held-out chapter's voice is in the reader's other chapters.
+readers=$(cut -d - -f 1 "$work/data/train/spk2utt" | uniq)
+count=$(wc -l <<< "$readers")
+if [ "$count" -ge 20 ]; then
+  held_out=(--hold-out 0)
+  for reader in $(sed -n "$((count / 6))p; $((count / 2))p; $((5 * count / 6))p" <<< "$readers"); do
+    for chapter in $(grep -o "^$reader-[^ ]*" "$work/data/train/spk2utt"); do held_out+=(--speakers "$chapter"); done
+  done
+fi
+
 features "$work/data/train" "$work/data/test"
 recognise "$work" "$work/data/train" "$work/data/test"
 finish "$work/data/test/text" "$work"
