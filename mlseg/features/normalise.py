@@ -8,6 +8,8 @@ from mlseg.runtime.jit import Array
 
 _MEAN_PRIOR_FRAMES, _VARIANCE_PRIOR_FRAMES = 30.0, 300.0
 _SPEECH_LEVEL = 0.3  # of the way from an utterance's quiet frames to its loud ones
+_FLAT = 1e-2
+_PAUSE_DEVIATIONS = 3
 
 
 def weighted_sums(values: Array, weights: Array) -> Array:
@@ -16,8 +18,17 @@ def weighted_sums(values: Array, weights: Array) -> Array:
     return np.stack([weights.sum(0), weighted.sum(0), (weighted * values).sum(0)])
 
 
+def has_sound(cepstra: Array) -> Array:
+    """For each frame, whether it is anything but digital silence, whose spectrum is flat at the floor."""
+    sound = cepstra[:, 0] >= 0
+    sound[~sound] = np.abs(cepstra[~sound, 1:]).max(1, initial=0) > _FLAT
+    return sound
+
+
 def cepstral_sums(cepstra: Array) -> Array:
     """Over the louder frames only, so that the amount of silence in a recording does not matter."""
+    if not len(cepstra := cepstra[has_sound(cepstra)]):
+        return np.zeros((3, cepstra.shape[1]))
     level = np.sort(cepstra[:, 0])
     quiet, loud = level[len(level) // 20], level[-1 - len(level) // 20]
     speech = cepstra[cepstra[:, 0] >= quiet + _SPEECH_LEVEL * (loud - quiet)].astype(np.float64)
@@ -41,5 +52,11 @@ def mean_and_deviation(sums: Array, prior: Array) -> tuple[Array, Array]:
 
 
 def normalised_cepstra(cepstra: Array, sums: Array, prior: Array) -> Array:
+    """Digital silence is unlike anything a model has heard, so the utterance's quietest frames stand in for it."""
     mean, deviation = mean_and_deviation(sums, prior)
-    return (cepstra.astype(np.float32, copy=False) - mean) / deviation
+    normalised, sound = (cepstra.astype(np.float32, copy=False) - mean) / deviation, has_sound(cepstra)
+    if not sound.all():
+        heard = normalised[sound] if sound.any() else -_PAUSE_DEVIATIONS * np.eye(1, len(mean))
+        quiet = heard[heard[:, 0] <= np.percentile(heard[:, 0], 5)]
+        normalised[~sound] = np.resize(quiet, (len(sound) - sound.sum(), len(mean)))
+    return normalised

@@ -6,6 +6,9 @@ from functools import partial
 import numpy as np
 
 from mlseg.features.corpus import Item
+from mlseg.features.normalise import has_sound
+from mlseg.formats.archive import read_entry
+from mlseg.language.lexicon import SILENCE
 from mlseg.model.model import Model
 from mlseg.model.tables import Tables
 from mlseg.model.weights import Weights
@@ -16,6 +19,9 @@ from mlseg.search.beam import Limits
 from mlseg.search.graph import Graph, GraphCompiler
 from mlseg.search.searcher import Searcher
 from mlseg.search.trellis import Trellis
+
+_GAP_FRAMES = 10  # digital silence this near to a sound may be a gap inside a word
+_MUTE_COST = 2.0  # of a frame of speech in any other digital silence, in units of LM log-probability
 
 
 @dataclass(frozen=True)
@@ -45,9 +51,21 @@ class Decoder:
         frames = np.add.reduceat(shortest[known.phones], known.first_phone[:-1])
         return int(np.minimum.reduceat(frames, np.flatnonzero(np.diff(known.word, prepend=-1)))[words or [0]].sum())
 
+    def _frame_scores(self, features: Array, mute: Array, begin: int, count: int) -> Array:
+        model, weights = self.plan.model, self.plan.weights
+        if model.classifier and weights.network:
+            scores = model.classifier.frame_scores(features, weights.network, begin, count)
+        else:
+            scores = np.zeros((len(model.tree.unit_of_state), count), np.float32)
+        muted = np.flatnonzero(mute[begin : begin + count])
+        scores[np.ix_(model.tree.phone_of_state != SILENCE, muted)] -= _MUTE_COST * weights.lm
+        return scores
+
     def search(self, item: Item, features: Array) -> tuple[Trellis, Graph]:
-        model, weight, limits = self.plan.model, self.plan.weights.network, self.plan.limits
-        scores = partial(model.classifier.frame_scores, features, weight) if model.classifier and weight else None
+        model, limits = self.plan.model, self.plan.limits
+        sounds = np.convolve(has_sound(read_entry(item.features)), np.ones(2 * _GAP_FRAMES + 1))
+        mute = sounds[_GAP_FRAMES:-_GAP_FRAMES] == 0
+        scores = partial(self._frame_scores, features, mute) if self.plan.weights.network or mute.any() else None
         if isinstance(self._source, Graph):
             return self._searcher.search(self._source, features, limits, scores), self._source
         words = model.lexicon.encode(item.utterance.words or ())
