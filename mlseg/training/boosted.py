@@ -33,8 +33,8 @@ _LEAST_POSTERIOR = 1e-3
 
 
 class MmiSettings(Settings, frozen=True, kw_only=True):
-    iterations: Annotated[int, about("Updates.", ge=1)] = 4
-    boost: Annotated[float, about("Bonus for each frame in a wrong phone, in units of LM log-probability.", ge=0)] = 0.2
+    iterations: Annotated[int, about("Updates.", ge=1)] = 5
+    boost: Annotated[float, about("Bonus for each frame in a wrong phone, in units of LM log-probability.", ge=0)] = 0.7
     caution: Annotated[float, about("Frames that hold a mean where it is, for each frame of competition.", ge=1)] = 2.0
     smoothing: Annotated[float, about("Further frames that hold it.", gt=0)] = 50.0
     max_minutes: Annotated[float, about("Speech used for one update; each takes a different part.", gt=0)] = 60.0
@@ -94,25 +94,17 @@ def _step(model: Model, corpus: Corpus, graph: Graph, settings: MmiSettings, wor
     shards = corpus.shards(40_000)
     parts = progress(workers.map(partial(_compete, plan, graph, hidden, settings.boost), shards), len(shards), "mmi")
     gained, lost, difference, wrong = map(sum, zip(*parts, strict=True))
-    log.info("mmi: %.1f%% of frames are lost to a rival phone", 100 * wrong / corpus.frames)
+    record = {"rival_frames": float(100 * wrong / corpus.frames)}
+    log.info("mmi: %.1f%% of frames are lost to a rival phone", record["rival_frames"])
     frame = own.basis.gram[-1] / len(own.basis.gram)
     stiffness = gained + (settings.caution - 1) * lost + settings.smoothing * frame
-    return replace(
-        model,
-        parameters=replace(
-            own, offsets=own.offsets + np.linalg.solve(stiffness, difference - (gained - lost) @ hidden.acoustic_means)
-        ),
-    )
+    offsets = own.offsets + np.linalg.solve(stiffness, difference - (gained - lost) @ hidden.acoustic_means)
+    return replace(model, parameters=replace(own, offsets=offsets), history=(*model.history, record))
 
 
 def train_mmi(model: Model, corpus: Corpus, graph: Graph, settings: MmiSettings, workers: Workers) -> Model:
     parts = int(np.ceil(corpus.frames / (6000 * settings.max_minutes)))
     for iteration in range(settings.iterations):
-        model = _step(
-            model,
-            replace(corpus, items=corpus.items[iteration % parts :: parts] or corpus.items),
-            graph,
-            settings,
-            workers,
-        )
+        part = replace(corpus, items=corpus.items[iteration % parts :: parts] or corpus.items)
+        model = _step(model, part, graph, settings, workers)
     return model
