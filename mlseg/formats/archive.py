@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlseg.formats.keyed import locate, read_keyed
+from mlseg.formats.seal import VERSIONS, check_seal, make_seal
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 
@@ -52,6 +53,7 @@ class ArchiveWriter:
         self._final = output.folder / f"{name}.ark"
         self._ark = output.path(f"{name}.ark")
         self._scp = output.path(f"{name}.scp")
+        self._seal = output.path(f"{name}.seal") if name in VERSIONS else None
         self._lines: list[str] = []
 
     def __enter__(self) -> "ArchiveWriter":
@@ -71,6 +73,8 @@ class ArchiveWriter:
         self._file.close()
         if error is None:
             self._scp.write_text("".join(self._lines), "utf-8", newline="\n")
+            if self._seal:
+                self._seal.write_bytes(make_seal(self._ark))
 
 
 class _Reader:
@@ -161,6 +165,7 @@ def read_entry(entry: Entry) -> NDArray[Any]:
 
 
 def read_archive(ark: Path) -> Iterator[tuple[str, NDArray[Any]]]:
+    check_seal(ark)
     with ark.open("rb") as file:
         reader = _Reader(file)
         while (key := reader.key()) is not None:
@@ -195,5 +200,7 @@ def read_index(scp: Path) -> dict[str, Entry]:
     if [Path(path).name for path in located] == [beside.name]:
         key, entry = next(iter(index.items()))
         if _holds(beside, key, entry.offset):
-            return {key: Entry(str(beside), entry.offset) for key, entry in index.items()}
+            index = {key: Entry(str(beside), entry.offset) for key, entry in index.items()}
+    for path in {entry.path for entry in index.values()}:
+        check_seal(Path(path))
     return index

@@ -19,6 +19,7 @@ from mlseg.model.parameters import Parameters
 from mlseg.model.pronunciations import Pronunciations, make_pronunciations
 from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import Tree
+from mlseg.model.validation import check_model
 from mlseg.model.weights import Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
@@ -44,7 +45,10 @@ class Model:
 
     @cached_property
     def lexicon(self) -> Lexicon:
-        return Lexicon.from_text(self.lexicon_text)
+        lexicon = Lexicon.from_text(self.lexicon_text, "the model's lexicon")
+        if 2 * len(lexicon.pronunciations) != len(self.label_counts):
+            raise MlsegError("the model is damaged: its lexicon does not match its pronunciation counts")
+        return lexicon
 
     @cached_property
     def pronunciations(self) -> Pronunciations:
@@ -92,7 +96,7 @@ def read_model(folder: Path) -> Model:
     with read_bundle(folder / MODEL_FILE if folder.is_dir() else folder, "model") as (metadata, arrays):
         settings = msgspec.convert(metadata["settings"], ModelSettings)
         unadapted, classifier = unnest("unadapted", arrays), unnest("classifier", arrays)
-        return Model(
+        model = Model(
             settings,
             msgspec.convert(metadata["features"], MfccSettings | None),
             Frontend(**unnest("frontend", arrays)),
@@ -105,3 +109,5 @@ def read_model(folder: Path) -> Model:
             msgspec.convert(metadata["weights"], Weights),
             tuple(metadata["history"]),
         )
+        check_model(model)
+        return model

@@ -9,11 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
 
+import msgspec
+
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.settings import Settings, dump_settings
 
 _LEDGERS = ".mlseg"
-_NOT_EDITED_BY_HAND = (".ark", ".npz")
+_NOT_EDITED_BY_HAND = (".ark", ".npz", ".seal")
 
 
 def _checksum(path: Path) -> int:
@@ -25,12 +27,13 @@ class Output:
 
     Files are written to a hidden folder and moved into place when the block ends without an error. A ledger,
     `.mlseg/STAGE.json`, lists what the stage wrote. A rerun replaces those files alone, and only while they are as
-    the stage left them. The settings in force are saved as `STAGE.yaml`.
+    the stage left them. The settings in force are saved as `STAGE.yaml`. With `additive`, the files of earlier runs
+    stay unless they are written again.
     """
 
-    def __init__(self, folder: Path, stage: str, settings: Settings) -> None:
+    def __init__(self, folder: Path, stage: str, settings: Settings, additive: bool = False) -> None:
         self.folder = folder.absolute()
-        self._stage = stage
+        self._stage, self._additive = stage, additive
         self._settings = settings
         self._ledger = self.folder / _LEDGERS / f"{stage}.json"
         self._partial = self.folder / _LEDGERS / f"{stage}.partial"
@@ -41,9 +44,11 @@ class Output:
         shutil.rmtree(self._partial, ignore_errors=True)
         self._partial.mkdir(parents=True)
         try:
-            self._own = json.loads(self._ledger.read_text("utf-8"))
+            listed = msgspec.json.decode(self._ledger.read_bytes(), type=dict[str, list[int]])
         except (FileNotFoundError, ValueError):
-            self._own = {}
+            listed = {}
+        # A folder may come from someone else, so its ledger has no say over files outside it.
+        self._own = {name: sums for name, sums in listed.items() if not {"/", ".."} & set(Path(name).parts)}
         self.write_text(f"{self._stage}.yaml", dump_settings(self._settings))
         return self
 
@@ -77,11 +82,12 @@ class Output:
 
     def _commit(self) -> None:
         written = {name: [_checksum(self._partial / name)] for name in self._names if (self._partial / name).exists()}
+        kept = {name: sums for name, sums in self._own.items() if self._additive and name not in self._names}
         # Old files go before new ones come, so that a kill leaves files missing but never two runs mixed.
         for name in self._own:
-            if self._is_own(name):
+            if name not in kept and self._is_own(name):
                 (self.folder / name).unlink()
-        self._write_ledger(written)
+        self._write_ledger(kept | written)
         for name in written:
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             os.replace(self._partial / name, self.folder / name)

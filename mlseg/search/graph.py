@@ -11,6 +11,7 @@ from mlseg.runtime.jit import Array
 from mlseg.search.acceptor import Acceptor
 from mlseg.search.contexts import expand_contexts
 from mlseg.search.phones import expand_words, make_spellings
+from mlseg.search.validation import check_graph
 
 GRAPH_FILE = "graph.npz"
 
@@ -50,4 +51,6 @@ def read_graph(folder: Path, model: Model) -> Graph:
     with read_bundle(path, "graph") as (metadata, arrays):
         if metadata["tree"] != model.tree_stamp:
             raise MlsegError(f"{path}: built for a model with another tree or topology; run `mlseg graph` again")
-        return Graph(arrays.pop("nodes"), arrays.pop("arcs"), Pronunciations.from_arrays(arrays))
+        graph = Graph(arrays.pop("nodes"), arrays.pop("arcs"), Pronunciations.from_arrays(arrays))
+        check_graph(graph.nodes, graph.arcs, graph.pronunciations, model.tree)
+        return graph

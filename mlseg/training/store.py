@@ -8,6 +8,8 @@ from mlseg.features.corpus import Corpus
 from mlseg.formats.archive import ArchiveWriter, read_archive, read_index
 from mlseg.model.alignment import read_alignment
 from mlseg.model.model import MODEL_FILE, Model, write_model
+from mlseg.model.validation import check_alignment, check_transform
+from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.output import Output
 from mlseg.runtime.settings import Settings, dump_settings
@@ -60,5 +62,18 @@ def restore(folder: Path, model: Model, corpus: Corpus) -> Corpus | None:
         return None
     if not corpus.stamps() | {model.tree_stamp} <= set(read_text(stamps).split()):
         return None
-    corpus = corpus.with_alignments(read_index(folder / "ali.scp"))
-    return corpus.with_transforms(dict(read_archive(transforms))) if transforms.exists() else corpus
+    return with_stored_alignments(folder, model, corpus)
+
+
+def with_stored_alignments(folder: Path, model: Model, corpus: Corpus) -> Corpus:
+    """The corpus with the alignments and any transforms in `folder`, once they are seen to fit the model."""
+    corpus, path = corpus.with_alignments(read_index(folder / "ali.scp")), folder / "transforms.ark"
+    transforms = dict(read_archive(path)) if path.exists() else {}
+    try:
+        for item in only_aligned(corpus).items:
+            check_alignment(read_alignment(item), model)
+        for transform in transforms.values():
+            check_transform(transform, model)
+    except ValueError as error:
+        raise MlsegError(f"{folder}: its ali.ark or transforms.ark is damaged or another model's ({error})") from None
+    return corpus.with_transforms(transforms)
