@@ -37,11 +37,12 @@ def _parameter(parameter: inspect.Parameter) -> click.Parameter:
     if parameter.kind is parameter.KEYWORD_ONLY:
         kind, description = get_args(parameter.annotation)
         return _option(parameter.name, kind, description, parameter.default)
+    many = parameter.kind is parameter.VAR_POSITIONAL
     return click.Argument(
         [parameter.name],
         type=click.Path() if takes_path(parameter) else _click_type(parameter.annotation),
-        nargs=-1 if parameter.kind is parameter.VAR_POSITIONAL else 1,
-        required=parameter.default is parameter.empty,
+        nargs=-1 if many else 1,
+        required=takes_path(parameter) if many else parameter.default is parameter.empty,
     )
 
 

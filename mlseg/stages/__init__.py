@@ -27,10 +27,13 @@ SUMMARIES = {
     "decode": "Recognise speech, writing lattices and best words.",
     "lattice": "Best path, N-best, oracle, CTM, rescoring and export.",
     "tune": "Choose a model's weights on held-out speakers.",
+    "rescorer": "Fit a target model, or synthesis by rule, for rescoring.",
+    "rescore": "Rank N-best lists again with a rescorer.",
     "infer": "The hidden trajectory and state posteriors.",
     "score": "Word and character error rates.",
     "synth": "Make a trained recogniser speak.",
-    "info": "Describe a model.",
+    "report": "One HTML page about a recipe's results.",
+    "info": "Describe a model, a graph or an archive.",
 }
 
 __all__ = list(SUMMARIES)
