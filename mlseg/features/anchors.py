@@ -1,4 +1,4 @@
-"""What the intermediate layer is anchored to in training: the tracker's log formant frequencies."""
+"""What the intermediate layer is anchored to in training: the tracker's formants, or tracks that the user supplies."""
 
 import numpy as np
 
@@ -6,16 +6,24 @@ from mlseg.features.normalise import weighted_sums
 from mlseg.runtime.jit import Array
 
 ANCHORED_FORMANTS = 3
-_FIRST_DEVIATION = 4  # a formant archive starts with four frequencies and their four deviations
+MAX_OWN_TRACKS = 24
+_FIRST_DEVIATION, _FIRST_AMPLITUDE = 4, 8  # a formant archive starts with four each of frequencies, these, and those
 _WELL_MEASURED = 0.05  # a deviation of this share of the frequency halves a frame's weight
 
 
-def log_formants(tracks: Array) -> tuple[Array, Array]:
-    """The log frequencies of F1 to F3, and their variances."""
+def track_values(tracks: Array, own: bool) -> tuple[Array, Array]:
+    """The values and their variances: the log frequencies of F1 to F3, then their levels in dB.
+
+    Or, if the archive is the user's `own`, its columns. NaN marks a gap, which gets an infinite variance.
+    """
+    if own:
+        return np.nan_to_num(tracks), np.where(np.isnan(tracks), np.inf, 0).astype(tracks.dtype)
     hertz = np.maximum(tracks[:, :ANCHORED_FORMANTS], 1)
-    return np.log(hertz), (tracks[:, _FIRST_DEVIATION : _FIRST_DEVIATION + ANCHORED_FORMANTS] / hertz) ** 2
+    deviations, levels = (tracks[:, at : at + ANCHORED_FORMANTS] for at in (_FIRST_DEVIATION, _FIRST_AMPLITUDE))
+    return np.hstack([np.log(hertz), levels]), np.hstack([(deviations / hertz) ** 2, np.zeros_like(levels)])
 
 
-def formant_sums(tracks: Array) -> Array:
-    values, variances = log_formants(tracks.astype(np.float64))
-    return weighted_sums(values, 1 / (1 + (variances / _WELL_MEASURED**2) ** 2))
+def formant_sums(tracks: Array, own: bool = False) -> Array:
+    values, variances = track_values(tracks.astype(np.float64), own)
+    doubt = variances if own else np.tile(variances[:, :ANCHORED_FORMANTS], 2)
+    return weighted_sums(values, 1 / (1 + (doubt / _WELL_MEASURED**2) ** 2))

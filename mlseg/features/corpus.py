@@ -4,12 +4,13 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.features.anchors import formant_sums
+from mlseg.features.anchors import MAX_OWN_TRACKS, formant_sums
 from mlseg.features.cepstra import MfccSettings, read_feature_settings
 from mlseg.features.normalise import cepstral_sums
 from mlseg.formats.archive import Entry, read_entry, read_index
@@ -42,6 +43,7 @@ class Item(NamedTuple):
     features: Entry
     formants: Entry | None = None
     alignment: Entry | None = None
+    own_tracks: bool = False  # whether `formants` is in an archive that the user supplied
 
     @property
     def id(self) -> str:
@@ -97,24 +99,28 @@ class Corpus:
         return stamps
 
 
-def _read_matrix(entry: Entry) -> Array:
+def _read_matrix(entry: Entry, gaps: bool = False) -> Array:
     matrix = read_entry(entry)
     if matrix.ndim != 2 or not matrix.size:
         raise MlsegError(f"{entry.path}: expected a matrix with a row for each frame")
-    if not np.abs(matrix).max() < _LARGEST_VALUE:
+    if not np.abs(matrix).max(initial=0, where=~np.isnan(matrix) if gaps else True) < _LARGEST_VALUE:
         raise MlsegError(f"{entry.path}: holds values that are not finite, or are absurdly large")
     return matrix
 
 
-def _survey(batch: Sequence[tuple[Entry, Entry | None]]) -> list[tuple[int, Array, Array | None] | str]:
+def _survey(own: bool, batch: Sequence[tuple[Entry, Entry | None]]) -> list[tuple[int, Array, Array | None] | str]:
     results: list[tuple[int, Array, Array | None] | str] = []
     for features, formants in batch:
         try:
             cepstra = _read_matrix(features)
-            tracks = None if formants is None else _read_matrix(formants)
+            tracks = None if formants is None else _read_matrix(formants, gaps=own)
             if formants and tracks is not None and len(tracks) != len(cepstra):
                 raise MlsegError(f"{formants.path}: {len(tracks)} frames, but its features have {len(cepstra)}")
-            results.append((len(cepstra), cepstral_sums(cepstra), None if tracks is None else formant_sums(tracks)))
+            if formants and tracks is not None and own and tracks.shape[1] > MAX_OWN_TRACKS:
+                raise MlsegError(f"{formants.path}: {tracks.shape[1]} tracks, but the most is {MAX_OWN_TRACKS}")
+            results.append(
+                (len(cepstra), cepstral_sums(cepstra), None if tracks is None else formant_sums(tracks, own))
+            )
         except MlsegError as error:
             results.append(str(error))
     return results
@@ -126,35 +132,45 @@ def _index(folder: Path, name: str, stage: str) -> dict[str, Entry]:
     return read_index(folder / f"{name}.scp")
 
 
-def _lack(utterance: Utterance, features: Mapping[str, Entry], tracks: Mapping[str, Entry] | None, text: bool) -> str:
+def _lack(
+    utterance: Utterance, features: Mapping[str, Entry], tracks: Mapping[str, Entry] | None, name: str, text: bool
+) -> str:
     if utterance.id not in features:
         return "not in feats.scp"
     if tracks is not None and utterance.id not in tracks:
-        return "not in formants.scp"
+        return f"not in {name}.scp"
     return "has no transcript in `text`" if text and utterance.words is None else ""
 
 
-def read_corpus(folder: Path, workers: Workers, tally: Tally, *, formants: bool = False, text: bool = False) -> Corpus:
-    """The utterances that have features, and formants and transcripts if asked. The others go to `tally`."""
+def read_corpus(
+    folder: Path, workers: Workers, tally: Tally, *, formants: bool | str = False, text: bool = False
+) -> Corpus:
+    """The utterances that have features, and formants and transcripts if asked. The others go to `tally`.
+
+    A name for `formants` reads the user's archive of that name in their place.
+    """
     utterances, settings = read_data(folder), read_feature_settings(folder)
-    features, tracks = _index(folder, "feats", "mfcc"), _index(folder, "formants", "formants") if formants else None
-    if formants:
+    own, name = (True, formants) if isinstance(formants, str) else (False, "formants")
+    features, tracks = _index(folder, "feats", "mfcc"), read_index(folder / f"{name}.scp") if own else None
+    if formants is True:
+        tracks = _index(folder, "formants", "formants")
         check_fresh(folder, "formants")
     usable = []
     for utterance in sorted(utterances, key=lambda utterance: utterance.speaker):
-        if lack := _lack(utterance, features, tracks, text):
+        if lack := _lack(utterance, features, tracks, name, text):
             tally.fail(utterance.id, f"{folder}: {lack}")
         else:
             usable.append((utterance, (features[utterance.id], tracks[utterance.id] if tracks else None)))
     batches = (
         [entries for _, entries in usable[at : at + _SURVEY_BATCH]] for at in range(0, len(usable), _SURVEY_BATCH)
     )
-    surveys = (result for batch in workers.map(_survey, batches) for result in batch)
-    return Corpus(folder, _gather(zip(usable, surveys, strict=True), tally), settings)
+    surveys = (result for batch in workers.map(partial(_survey, own), batches) for result in batch)
+    return Corpus(folder, _gather(zip(usable, surveys, strict=True), own, tally), settings)
 
 
 def _gather(
     surveyed: Iterable[tuple[tuple[Utterance, tuple[Entry, Entry | None]], tuple[int, Array, Array | None] | str]],
+    own_tracks: bool,
     tally: Tally,
 ) -> list[Item]:
     items: list[Item] = []
@@ -167,12 +183,15 @@ def _gather(
         if items and items[0].speaker.cepstra.shape != cepstra.shape:
             tally.fail(utterance.id, f"{entries[0].path}: its features have another dimension than {items[0].id}'s")
             continue
+        if items and entries[1] and np.shape(items[0].speaker.formants) != np.shape(formants):
+            tally.fail(utterance.id, f"{entries[1].path}: it has another number of tracks than {items[0].id}")
+            continue
         if items and items[-1].speaker.name == speaker.name:
             speaker = items[-1].speaker
             speaker.cepstra[:] += cepstra
             if speaker.formants is not None:
                 speaker.formants[:] += formants
-        items.append(Item(utterance, speaker, frames, *entries))
+        items.append(Item(utterance, speaker, frames, *entries, own_tracks=own_tracks))
     if not items:
         tally.finish()
     return items

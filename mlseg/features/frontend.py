@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.features.anchors import ANCHORED_FORMANTS, log_formants
+from mlseg.features.anchors import ANCHORED_FORMANTS, track_values
 from mlseg.features.corpus import Corpus, Item, Speaker
 from mlseg.features.normalise import mean_and_deviation, normalised_cepstra, typical
 from mlseg.formats.archive import read_entry
+from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 
 REACH = 4
@@ -19,6 +20,7 @@ _SLOPE = np.arange(-2, 3) / 10
 _FILTERS = np.stack([WINDOW == 0, np.pad(_SLOPE, 2), np.convolve(_SLOPE, _SLOPE)], axis=1)
 _DELTA_GAIN = np.array([1.0, 5.0, 13.0])  # brings the deltas of speech to about the variance of the statics
 _FRAMES_AT_ONCE = 8192
+_UNKNOWN = 1e6  # the variance of a gap in a normalised track
 
 
 def delta_matrix(dimension: int, used: int, orders: int) -> Array:
@@ -45,9 +47,9 @@ def transformed(features: Array, transform: Array | None) -> Array:
 
 class Frontend(NamedTuple):
     matrix: Array  # (window x cepstra, D)
-    anchor_matrix: Array  # (window x 3, A); A is 0 when the model does not use the tracker
+    anchor_matrix: Array  # (window x tracks, A); A is 0 when the model does not use the tracker
     cepstra: Array  # a typical training speaker's mean and variance
-    formants: Array  # the same, of log frequencies
+    formants: Array  # the same, of the tracks
 
     @property
     def dimension(self) -> int:
@@ -65,26 +67,33 @@ class Frontend(NamedTuple):
 
     def formant_scale(self, speaker: Speaker) -> tuple[Array, Array]:
         """The mean and deviation of the speaker's log formants; a typical speaker's if they were not tracked."""
-        unknown = np.zeros((3, ANCHORED_FORMANTS))
-        return mean_and_deviation(unknown if speaker.formants is None else speaker.formants, self.formants)
+        tracks = self.formants.shape[1]
+        sums = np.zeros((3, tracks)) if speaker.formants is None else speaker.formants[:, :tracks]
+        return mean_and_deviation(sums, self.formants)
 
     def anchors(self, item: Item, noise: float) -> tuple[Array, Array]:
-        """The tracker's normalised log formants and their deltas, and the precision of each."""
+        """The normalised tracks and their deltas, and the precision of each."""
         if item.formants is None or not self.anchored:
             return np.zeros((item.frames, 0), np.float32), np.zeros((item.frames, 0), np.float32)
-        values, variances = log_formants(read_entry(item.formants).astype(np.float32, copy=False))
         mean, deviation = self.formant_scale(item.speaker)
-        variances = project(variances / deviation**2 + np.float32(noise**2), self.anchor_matrix**2)
-        return project((values - mean) / deviation, self.anchor_matrix), 1 / variances
+        tracks = read_entry(item.formants).astype(np.float32, copy=False)
+        if item.own_tracks and tracks.shape[1] != len(mean):
+            raise MlsegError(f"{item.formants.path}: has {tracks.shape[1]} tracks, but the model's had {len(mean)}")
+        values, variances = (part[:, : len(mean)] for part in track_values(tracks, item.own_tracks))
+        values = np.where(np.isinf(variances), 0, (values - mean) / deviation)
+        variances = np.minimum(variances / deviation**2, _UNKNOWN) + np.float32(noise**2)
+        return project(values, self.anchor_matrix), 1 / project(variances, self.anchor_matrix**2)
 
 
-def make_frontend(corpus: Corpus, deltas: bool, formants: bool) -> Frontend:
+def make_frontend(corpus: Corpus, deltas: bool, formants: int) -> Frontend:
+    """`formants` is the number of tracks to anchor to."""
+    tracks = formants or ANCHORED_FORMANTS
     speakers = [items[0].speaker for items in corpus.by_speaker()]
-    tracked = [speaker.formants for speaker in speakers if speaker.formants is not None]
+    tracked = [speaker.formants[:, :tracks] for speaker in speakers if formants and speaker.formants is not None]
     used = corpus.dimension if corpus.settings is None else min(corpus.dimension, DELTA_CEPSTRA)
     return Frontend(
         delta_matrix(corpus.dimension, used, 3 if deltas else 1),
-        delta_matrix(ANCHORED_FORMANTS, ANCHORED_FORMANTS, (1 + deltas) * formants),
+        delta_matrix(tracks, tracks, (1 + deltas) * bool(formants)),
         typical([speaker.cepstra for speaker in speakers]),
-        typical(tracked or [np.zeros((3, ANCHORED_FORMANTS))]),
+        typical(tracked or [np.zeros((3, tracks))]),
     )

@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal
 
+from msgspec.structs import force_setattr
+
 from mlseg.runtime.settings import Settings, about
 
 
@@ -21,19 +23,31 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
     silence_components: Annotated[int, about("Most mixture components in a silence state.", ge=1, le=64)] = 12
 
     max_duration: Annotated[int, about("Longest segment, in frames; a state may repeat.", ge=1, le=15)] = 10
-    basis: Annotated[str, about("Shape of a trajectory: constant, linear or quadratic.")] = "linear"
+    basis: Annotated[str, about("Shape of a trajectory: constant, linear, quadratic, exponential or dynamical.")] = (
+        "linear"
+    )
+    rates: Annotated[tuple[float, ...], about("Rates of the last two bases; found by search if not given.")] = ()
     variability: Annotated[
         int, about("Trajectory terms that are random: 0 none, 1 the mid-point, 2 the slope too.", ge=0, le=3)
     ] = 2
     formants: Annotated[bool, about("Anchor the intermediate layer to F1, F2, F3 and their deltas.")] = True
+    amplitudes: Annotated[bool, about("Anchor it to the three formants' amplitudes too.")] = False
+    tracks: Annotated[str, about("Anchor it to your own archive, DATA/NAME.scp, in place of formants.")] = ""
     free_dimensions: Annotated[int, about("Further dimensions of the intermediate layer.", ge=0, le=64)] = 1
-    mapping: Annotated[str, about("Synthesis mapping from the intermediate layer: linear or identity.")] = "linear"
+    mapping: Annotated[str, about("Synthesis mapping: linear, polynomial, network, formant or identity.")] = "linear"
     mapping_classes: Annotated[Literal["global", "broad", "phone"], about("States that share a mapping.")] = "phone"
+    network_units: Annotated[int, about("Hidden units in a network mapping.", ge=1, le=1024)] = 32
+    stiffness: Annotated[float, about("Penalty on a mapping's bending within the spread of one state.", ge=0)] = 1.0
     offsets: Annotated[
         Literal["none", "confined", "free"],
         about("A state's own acoustic offsets: none, confined to what the mapping cannot carry, or free."),
     ] = "free"
     covariance: Annotated[Literal["full", "diagonal"], about("Form of the noise covariance.")] = "full"
+    noise: Annotated[
+        Literal["state", "class", "point"],
+        about("A noise covariance for each state's components, for each mapping class, or by the hidden point."),
+    ] = "state"
+    noise_centres: Annotated[int, about("Covariances that `noise: point` blends in each class.", ge=1, le=256)] = 8
 
     noise_prior: Annotated[float, about("Frames of prior on a noise covariance.", gt=0)] = 300.0
     trajectory_prior: Annotated[float, about("Segments of prior on a trajectory covariance.", gt=0)] = 100.0
@@ -41,3 +55,16 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
     tracker_noise: Annotated[
         float, about("Deviation added to the tracker's own, as a share of a speaker's formant spread.", gt=0)
     ] = 0.2
+
+    def __post_init__(self) -> None:
+        if self.tracks:
+            force_setattr(self, "formants", False)
+        if self.tracks == "formants":
+            raise ValueError("`tracks` names an archive of your own; for the tracker's, set `formants: true`")
+        if self.amplitudes and not self.formants:
+            raise ValueError("`amplitudes` needs `formants: true`, and no `tracks`")
+
+    @property
+    def anchoring(self) -> bool | str:
+        """What `read_corpus` must read for training: the name of the user's archive, or whether to read formants."""
+        return self.tracks or self.formants

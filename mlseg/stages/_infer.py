@@ -126,7 +126,8 @@ def infer(
     search, weights = aligning if network is None else (SearchSettings(), trained.weights)
     layer = HiddenLayer(trained)
     with Output(out, "infer", settings) as output:
-        corpus = read_corpus(data, workers, tally, formants=settings.tracker != "none", text=network is None)
+        tracks = settings.tracker != "none" and trained.settings.anchoring
+        corpus = read_corpus(data, workers, tally, formants=tracks, text=network is None)
         plan, corpus = prepare_search(trained, corpus, network, weights, search, workers, _SUM_BEAM)
         plan = replace(plan, limits=plan.limits._replace(every_duration=True))
         shards = workers.map(partial(_infer_shard, plan, layer, settings), corpus.shards(_SHARD_FRAMES))

@@ -12,7 +12,7 @@ from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
 from mlseg.training.em import Trainer
 from mlseg.training.flat import flat_start
-from mlseg.training.start import rebuild
+from mlseg.training.start import check_settings, rebuild
 
 
 @stage
@@ -37,9 +37,10 @@ def init(
     """
     if (lang is None) == (earlier is None):
         raise MlsegError("give either --lang, for a flat start, or --earlier")
+    check_settings(settings)
     tally = Tally("init")
     with Output(model, "init", settings) as output:
-        corpus = read_corpus(data, workers, tally, formants=settings.formants, text=True)
+        corpus = read_corpus(data, workers, tally, formants=settings.anchoring, text=True)
         if earlier is not None:
             trainer = Trainer(read_model(earlier), corpus, workers, output.scratch)
         elif lang is not None:

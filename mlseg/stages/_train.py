@@ -21,7 +21,7 @@ def train(data: Path, start: Path, model: Path, *, settings: TrainSettings, work
     """
     tally, first = Tally("train"), read_model(start)
     with Output(model, "train", settings) as output:
-        corpus = read_corpus(data, workers, tally, formants=first.settings.formants, text=True)
+        corpus = read_corpus(data, workers, tally, formants=first.settings.anchoring, text=True)
         trainer = Trainer(first, corpus, workers, output.scratch)
         trainer.take_up(start)
         trainer.train(settings)

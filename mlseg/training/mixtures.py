@@ -7,9 +7,16 @@ import numpy as np
 from mlseg.model.parameters import Parameters
 from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import FIRST_SPEECH_PHONE, Tree
+from mlseg.runtime.jit import Array
 
 _NUDGE = 0.4  # standard deviations along the widest direction
+_RIDGE = 0.01
 _PER_COMPONENT = ("state", "frames", "segments", "weights", "means", "covariances", "offsets", "noise")
+
+
+def _widest(covariances: Array) -> Array:
+    variances, directions = np.linalg.eigh(covariances)
+    return _NUDGE * np.sqrt(variances[:, -1:].clip(0)) * directions[:, :, -1]
 
 
 def split(parameters: Parameters, tree: Tree, settings: ModelSettings) -> Parameters:
@@ -30,11 +37,12 @@ def split(parameters: Parameters, tree: Tree, settings: ModelSettings) -> Parame
         arrays[name][halves] /= 2
     loading = parameters.linearised.loading[chosen]
     spread = parameters.noise[chosen] + loading @ parameters.covariances[chosen, :1].sum(1) @ loading.mT
-    variances, directions = np.linalg.eigh(spread)
-    nudge = _NUDGE * np.sqrt(variances[:, -1:]) * directions[:, :, -1]
     if settings.offsets == "none":
-        name, nudge = "means", (np.linalg.pinv(loading) @ nudge[..., None])[..., 0]
+        # Only the hidden point can move. The ridge keeps it near, where the mapping hardly depends on it.
+        inverse = np.linalg.solve(loading.mT @ loading + _RIDGE * np.eye(loading.shape[2]), loading.mT)
+        reach = loading @ inverse
+        name, nudge = "means", (inverse @ _widest(reach @ spread @ reach.mT)[..., None])[..., 0]
     else:
-        name = "offsets"
+        name, nudge = "offsets", _widest(spread)
     arrays[name][halves, 0] += np.stack([nudge, -nudge], axis=1).reshape(-1, nudge.shape[1])
     return replace(parameters, **arrays)

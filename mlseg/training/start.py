@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from functools import partial, reduce
 
 import numpy as np
+from msgspec.structs import replace
 
+from mlseg.features.anchors import ANCHORED_FORMANTS
+from mlseg.features.cepstra import MfccSettings
 from mlseg.features.corpus import Corpus
 from mlseg.features.frontend import Frontend, make_frontend
 from mlseg.model.alignment import conform, phones_of, read_alignment, spread_phones
-from mlseg.model.basis import make_basis
-from mlseg.model.mappings import mapping_class
+from mlseg.model.basis import FAMILIES, Basis, make_basis
+from mlseg.model.mappings import Layout, mapping_class
 from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
 from mlseg.model.settings import ModelSettings
@@ -19,6 +22,7 @@ from mlseg.runtime.jit import Array
 from mlseg.training.clustering import broad_classes, grow_tree, merge_contexts, sum_contexts
 from mlseg.training.discriminant import discriminant_matrix
 from mlseg.training.em import Trainer, TrainSettings
+from mlseg.training.rates import find_rates
 from mlseg.training.store import keep_alignments, only_aligned
 from mlseg.training.update import allowed_jumps
 
@@ -30,27 +34,42 @@ def leaves_for(frames: int) -> int:
     return round(frames**0.8 / 50)
 
 
-def flat_parameters(settings: ModelSettings, frontend: Frontend, tree: Tree, class_of_phone: Array) -> Parameters:
-    basis, states, dimension = (
-        make_basis(settings.basis, settings.max_duration),
-        len(tree.unit_of_state),
-        frontend.dimension,
-    )
-    terms, random = basis.gram.shape[1], basis.gram[:, : settings.variability, : settings.variability]
-    if settings.variability > terms or not np.allclose(np.triu(random, 1), 0):
+def check_settings(settings: ModelSettings) -> Basis:
+    """Raise if no model can have these settings. Returns their basis."""
+    basis, random = make_basis(settings.basis, settings.max_duration, settings.rates), slice(settings.variability)
+    if settings.variability > len(basis.span) or not np.allclose(np.triu(basis.gram[:, random, random], 1), 0):
         raise MlsegError(
-            f"variability {settings.variability} needs that many orthogonal terms, which the {settings.basis} basis lacks"
+            f"variability {settings.variability} needs that many orthogonal terms, which the {settings.basis} basis "
+            "lacks; set `variability` to 0 or 1"
         )
-    mapping = mapping_class(settings.mapping).start(
-        class_of_phone.max() + 1, frontend.anchored, settings.free_dimensions, dimension
-    )
-    size, jumps = mapping.hidden_dim, allowed_jumps(tree, settings.skip)
+    mapping_class(settings.mapping)
+    layer = settings.formants or settings.tracks or settings.free_dimensions or settings.mapping == "identity"
+    if not layer and (settings.variability, settings.offsets, settings.mapping) != (0, "free", "linear"):
+        raise MlsegError("these settings need an intermediate layer; set `formants`, `tracks` or `free_dimensions`")
+    return basis
+
+
+def flat_parameters(
+    settings: ModelSettings,
+    frontend: Frontend,
+    tree: Tree,
+    class_of_phone: Array,
+    features: MfccSettings | None = None,
+) -> Parameters:
+    basis, states, dimension = check_settings(settings), len(tree.unit_of_state), frontend.dimension
+    layout = Layout(int(class_of_phone.max()) + 1, settings, frontend, features)
+    mapping = mapping_class(settings.mapping).start(layout)
+    terms, size, jumps = basis.gram.shape[1], mapping.hidden_dim, allowed_jumps(tree, settings.skip)
+    means = np.zeros((states, terms, size))
+    if not settings.variability and size == layout.hidden_dim:
+        # With no variance either, a free dimension that started at zero would stay there.
+        means[:, 0, frontend.anchored :] = np.random.default_rng(0).normal(0, 0.5, (states, settings.free_dimensions))
     return Parameters(
         state=np.arange(states),
         frames=np.zeros(states),
         segments=np.zeros(states),
         weights=np.ones(states),
-        means=np.zeros((states, terms, size)),
+        means=means,
         covariances=np.tile(np.eye(size), (states, settings.variability, 1, 1)),
         offsets=np.zeros((states, terms, dimension)),
         noise=np.tile(np.eye(dimension), (states, 1, 1)),
@@ -62,10 +81,16 @@ def flat_parameters(settings: ModelSettings, frontend: Frontend, tree: Tree, cla
     )
 
 
+def count_tracks(corpus: Corpus, settings: ModelSettings) -> int:
+    if settings.tracks:
+        return np.shape(corpus.items[0].speaker.formants)[1]
+    return ANCHORED_FORMANTS * (settings.formants + settings.amplitudes)
+
+
 def _frontend(earlier: Trainer, settings: ModelSettings) -> tuple[Frontend, Corpus]:
     """The new model's front end; and the corpus, which keeps its speaker transforms only if they still apply."""
     old, corpus = earlier.model, earlier.corpus
-    frontend = make_frontend(corpus, settings.projection != "static", settings.formants)
+    frontend = make_frontend(corpus, settings.projection != "static", count_tracks(corpus, settings))
     if settings.projection == old.settings.projection:
         return frontend._replace(matrix=old.frontend.matrix, cepstra=old.frontend.cepstra), corpus
     if settings.projection == "lda":
@@ -104,9 +129,12 @@ def rebuild(earlier: Trainer, settings: ModelSettings, keep_tree: bool = False) 
         if grow:
             tree = grow_tree(sums, tree, settings.leaves or leaves_for(corpus.frames))
     tree = old.tree if keep_tree else tree
-    parameters = flat_parameters(settings, frontend, tree, classes)
-    model = Model(settings, corpus.settings, frontend, old.lexicon_text, old.label_counts, tree, parameters)
     corpus = keep_alignments(corpus, _converted(corpus, tree, tree, settings.max_duration), scratch)
+    if FAMILIES[settings.basis].rates and not settings.rates:
+        rates = find_rates(settings.basis, settings.max_duration, frontend, tree, only_aligned(corpus), workers)
+        settings = replace(settings, rates=rates)
+    parameters = flat_parameters(settings, frontend, tree, classes, corpus.settings)
+    model = Model(settings, corpus.settings, frontend, old.lexicon_text, old.label_counts, tree, parameters)
     trainer = Trainer(model, corpus, workers, scratch, earlier.failed)
     for _ in range(
         _FIRST_STEPS if parameters.mapping.hidden_dim and settings.max_duration + settings.variability > 1 else 1

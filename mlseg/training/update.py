@@ -20,6 +20,7 @@ from mlseg.model.parameters import Parameters
 from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import JUMPS, Tree
 from mlseg.runtime.jit import Array
+from mlseg.training.noise import shared_noise
 from mlseg.training.statistics import Statistics
 
 MEAN_PRIOR = 2.0  # segments
@@ -70,6 +71,24 @@ def _regression(parameters: Parameters, factors: Array) -> tuple[Array, Array]:
     return np.concatenate([parameters.mapped_means(), factors @ loading.mT], axis=1), loading
 
 
+def _moments(old: Parameters, factors: Array, ww: Array, wy: Array, precision: Array, stiffness: Array) -> Moments:
+    """The same function, from the mapping's values alone: along the mean trajectory, and by central differences.
+
+    Each second difference is a further regressor whose target is zero. That keeps a mapping close to the tangent
+    that scores use in its place.
+    """
+    shapes, middle = old.basis.values[-1], old.means[:, :1]
+    (terms, longest), axes = shapes.shape, factors.shape[1]
+    points = np.concatenate([shapes.T @ old.means, middle + factors, middle - factors, middle], axis=1)
+    projection = np.zeros((terms + 2 * axes, points.shape[1]))
+    projection[:terms, :longest] = np.linalg.pinv(shapes.T)
+    projection[terms:, longest:-1] = np.kron([[0.5, -0.5], [1, 1]], np.eye(axes))
+    projection[terms + axes :, -1] = -2
+    ww, bends = np.pad(ww, ((0, 0), (0, axes), (0, axes))), np.arange(terms + axes, terms + 2 * axes)
+    ww[:, bends, bends] = stiffness
+    return Moments(old.classes, points, ww, np.pad(wy, ((0, 0), (0, axes), (0, 0))), precision, projection)
+
+
 def _fixed_means(
     new: Parameters, sums: Statistics, ww: Array, error: Array, weighted: Array, loading: Array, centre: Array
 ) -> Array:
@@ -100,11 +119,8 @@ def _synthesis(
     )
     overlap = sums.ww[:, :, :terms] @ absorbed
     ww, wy = sums.ww - overlap @ sums.ww[:, :terms], sums.wy - overlap @ sums.wy[:, :terms]
-    hidden = np.pad(np.concatenate([old.means, factors], axis=1), ((0, 0), (0, 0), (0, 1)))
-    hidden[:, 0, -1] = 1
-    new = replace(
-        old, mapping=old.mapping.fit(Moments(old.classes, hidden.mT @ ww @ hidden, hidden.mT @ wy, precision))
-    )
+    moments = _moments(old, factors, ww, wy, precision, settings.stiffness * sums.ww[:, :1, 0])
+    new = replace(old, mapping=old.mapping.fit(moments))
 
     predicted, loading = _regression(new, factors)
     weighted = precision @ loading
@@ -122,6 +138,18 @@ def _synthesis(
     return replace(new, offsets=offsets), sums.yy + half + half.mT
 
 
+def _noise(new: Parameters, scatter: Array, unit: Array, settings: ModelSettings, priors: Arrays) -> Array:
+    identity, frames = np.eye(scatter.shape[1]), new.frames[:, None, None]
+    if settings.covariance == "diagonal":
+        scatter = scatter * identity
+    floor = identity + _FLOOR * frames.sum() * identity
+    if settings.noise != "state":
+        overall = priors.setdefault("noise", (scatter.sum(0) + floor) / (frames.sum() + 1))
+        return shared_noise(new, scatter, overall, settings)
+    parent = priors.setdefault("noise", _parent(scatter, frames, unit, settings.noise_prior, floor))
+    return (scatter + settings.noise_prior * parent) / (frames + settings.noise_prior)
+
+
 def _distributions(counts: Array, allowed: Array, unit: Array, strength: float, name: str, priors: Arrays) -> Array:
     parent = _parent(counts, counts.sum(1, keepdims=True), unit, strength, 1 / counts.shape[1]) * allowed
     smoothed = counts * allowed + strength * priors.setdefault(name, parent)
@@ -135,25 +163,19 @@ def update(
     unit, first = tree.unit_of_state[old.state], old.first_component[:-1]
     frames, segments = sums.ww[:, :1, :1], sums.durations.sum(1)
     new, scatter = _synthesis(old, sums, unit, settings, priors)
-    identity = np.eye(scatter.shape[1])
-    if settings.covariance == "diagonal":
-        scatter *= identity
-    parent = priors.setdefault(
-        "noise", _parent(scatter, frames, unit, settings.noise_prior, identity + _FLOOR * frames.sum() * identity)
-    )
     means, covariances = _trajectories(old, sums, unit, settings.trajectory_prior, priors)
     durations = np.add.reduceat(sums.durations, first)
     jumps = allowed_jumps(tree, settings.skip)
-    return replace(
+    new = replace(
         new,
         frames=frames.ravel().copy(),
         segments=segments,
         weights=(segments + WEIGHT_PRIOR) / np.add.reduceat(segments + WEIGHT_PRIOR, first)[old.state],
         means=np.concatenate([means, new.means[:, means.shape[1] :]], axis=1),
         covariances=covariances,
-        noise=(scatter + settings.noise_prior * parent) / (frames + settings.noise_prior),
         durations=_distributions(durations, np.ones(1), tree.unit_of_state, DURATION_PRIOR, "durations", priors),
         transitions=_distributions(
             sums.transitions, jumps, tree.unit_of_state, TRANSITION_PRIOR, "transitions", priors
         ),
     )
+    return replace(new, noise=_noise(new, scatter, unit, settings, priors))

@@ -8,30 +8,68 @@ from abc import ABC, abstractmethod
 from importlib import import_module
 from typing import NamedTuple, Self
 
+import numpy as np
+
+from mlseg.features.cepstra import MfccSettings
+from mlseg.features.frontend import Frontend
 from mlseg.formats.bundle import Arrays
+from mlseg.model.settings import ModelSettings
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 
 
+class Layout(NamedTuple):
+    """What a new mapping has to fit between."""
+
+    classes: int
+    settings: ModelSettings
+    frontend: Frontend
+    features: MfccSettings | None
+
+    @property
+    def hidden_dim(self) -> int:
+        return self.frontend.anchored + self.settings.free_dimensions
+
+
 class Moments(NamedTuple):
-    """What EM knows of each of C components, with x extended by a final 1 and the component's offsets taken out."""
+    """What EM knows of each of C components, with its offsets taken out.
+
+    A component's acoustic mean is M'w, for a frame's regressor w and M = projection @ eta(points). So the expected
+    error, sum (y - M'w)' precision (y - M'w), depends on a mapping only through its values at the points.
+    """
 
     classes: Array  # (C,)
-    xx: Array  # (C, q + 1, q + 1): the expected sum of x x' over frames
-    xy: Array  # (C, q + 1, D): the expected sum of x y'
+    points: Array  # (C, n, q): along the mean trajectory, and a standard deviation to each side of its mid-point
+    ww: Array  # (C, U, U): the expected sum of w w' over frames
+    wy: Array  # (C, U, D): the expected sum of w y'
     precision: Array  # (C, D, D): the inverse of the noise covariance
+    projection: Array  # (U, n)
+
+    def of_class(self, index: int) -> "Moments":
+        own = self.classes == index
+        return Moments(*(array[own] for array in self[:-1]), self.projection)  # type: ignore[call-arg]
+
+    def less(self, values: Array) -> "Moments":
+        """What is left to explain after (C, n, D) values at the points."""
+        return self._replace(wy=self.wy - self.ww @ (self.projection @ values))
+
+    def error(self, values: Array) -> tuple[float, Array]:
+        """Half the expected error of (C, n, D) values at the points, less a constant; and its gradient."""
+        means = self.projection @ values
+        pull = (self.ww @ means - self.wy) @ self.precision
+        return 0.5 * float(np.vdot(pull, means) - np.vdot(self.wy @ self.precision, means)), self.projection.T @ pull
 
 
 class SynthesisMapping(ABC):
-    """One function for each class of states. All its parameters are in `arrays`."""
+    """One function for each class of states. `arrays` holds its parameters; those named `fixed_*` are not learnt."""
 
     def __init__(self, arrays: Arrays) -> None:
         self.arrays = arrays
 
     @classmethod
     @abstractmethod
-    def start(cls, classes: int, anchored: int, free: int, dimension: int) -> Self:
-        """A mapping for EM to start from. Acoustic vectors have about zero mean and unit variance."""
+    def start(cls, layout: Layout) -> Self:
+        """A mapping for EM to start from. Acoustic vectors and hidden points have about zero mean and unit variance."""
 
     @property
     @abstractmethod
@@ -47,7 +85,11 @@ class SynthesisMapping(ABC):
 
     @abstractmethod
     def fit(self, moments: Moments) -> Self:
-        """A mapping with a smaller expected sum of (y - eta(x))' precision (y - eta(x))."""
+        """A mapping with a smaller `moments.error`."""
+
+    @property
+    def learnt_numbers(self) -> int:
+        return sum(array.size for name, array in self.arrays.items() if array.ndim and not name.startswith("fixed_"))
 
 
 def mapping_class(name: str) -> type[SynthesisMapping]:

@@ -4,17 +4,17 @@ from typing import Self
 
 import numpy as np
 
-from mlseg.model.mappings import Moments, SynthesisMapping
+from mlseg.model.mappings import Layout, Moments, SynthesisMapping
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 
 
 class Mapping(SynthesisMapping):
     @classmethod
-    def start(cls, classes: int, anchored: int, free: int, dimension: int) -> Self:
-        if anchored:
+    def start(cls, layout: Layout) -> Self:
+        if layout.frontend.anchored:
             raise MlsegError("the identity mapping has no intermediate layer to anchor; set `formants: false`")
-        return cls({"dimension": np.array(dimension)})
+        return cls({"dimension": np.array(layout.frontend.dimension)})
 
     @property
     def hidden_dim(self) -> int:

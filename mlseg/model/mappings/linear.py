@@ -4,30 +4,33 @@ from typing import Self
 
 import numpy as np
 
-from mlseg.model.mappings import Moments, SynthesisMapping
+from mlseg.model.mappings import Layout, Moments, SynthesisMapping
 from mlseg.runtime.jit import Array
 
 RIDGE = 2.0  # the precision of the zero-mean prior on each element of W and b
 
 
-def weighted_regression(xx: Array, xy: Array, precision: Array) -> Array:
-    """The (n, D) matrix B that minimises RIDGE |B|^2 + the sum over components of (y - B'x)' precision (y - B'x)."""
-    count, inputs, dimension = xy.shape
-    products = xx.reshape(count, inputs**2).T @ precision.reshape(count, dimension**2)
-    size = inputs * dimension
-    system = products.reshape(inputs, inputs, dimension, dimension).transpose(0, 2, 1, 3).reshape(size, size)
-    system.flat[:: size + 1] += RIDGE
-    return np.linalg.solve(system, (xy @ precision).sum(0).ravel()).reshape(inputs, dimension)
+def regress(moments: Moments, inputs: Array, ridge: float = RIDGE) -> Array:
+    """For (C, n, F) inputs at the points, the (F, D) matrix B that minimises ridge |B|^2 + the error of inputs @ B."""
+    design = moments.projection @ inputs
+    (count, _, width), dimension = inputs.shape, moments.wy.shape[2]
+    xx, size = design.mT @ moments.ww @ design, width * dimension
+    products = xx.reshape(count, width**2).T @ moments.precision.reshape(count, dimension**2)
+    system = products.reshape(width, width, dimension, dimension).transpose(0, 2, 1, 3).reshape(size, size)
+    system.flat[:: size + 1] += ridge
+    pull = (design.mT @ moments.wy @ moments.precision).sum(0)
+    return np.linalg.solve(system, pull.ravel()).reshape(width, dimension)
 
 
 class Mapping(SynthesisMapping):
     """`matrix` is (classes, q + 1, D): the rows of W', then b."""
 
     @classmethod
-    def start(cls, classes: int, anchored: int, free: int, dimension: int) -> Self:
+    def start(cls, layout: Layout) -> Self:
         # The tracker gives anchored dimensions their meaning. Free ones need a push, since zero is a fixed point of EM.
-        matrix = np.zeros((classes, anchored + free + 1, dimension))
-        matrix[:, anchored:-1] = 0.1 * np.random.default_rng(0).standard_normal((free, dimension))
+        matrix = np.zeros((layout.classes, layout.hidden_dim + 1, layout.frontend.dimension))
+        free = matrix[:, layout.frontend.anchored : -1]
+        free[:] = 0.1 * np.random.default_rng(0).standard_normal(free.shape[1:])
         return cls({"matrix": matrix})
 
     @property
@@ -42,6 +45,6 @@ class Mapping(SynthesisMapping):
         return self.arrays["matrix"][classes, :-1].mT
 
     def fit(self, moments: Moments) -> Self:
-        members = (moments.classes == index for index in range(len(self.arrays["matrix"])))
-        matrices = [weighted_regression(moments.xx[own], moments.xy[own], moments.precision[own]) for own in members]
+        parts = map(moments.of_class, range(len(self.arrays["matrix"])))
+        matrices = [regress(own, np.pad(own.points, ((0, 0), (0, 0), (0, 1)), constant_values=1)) for own in parts]
         return type(self)({"matrix": np.stack(matrices)})
