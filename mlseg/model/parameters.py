@@ -16,6 +16,7 @@ import numpy as np
 from mlseg.formats.bundle import Arrays, nest, unnest
 from mlseg.model.basis import Basis
 from mlseg.model.mappings import SynthesisMapping, mapping_class
+from mlseg.model.settings import ModelSettings
 from mlseg.runtime.jit import Array, kernel
 
 
@@ -110,3 +111,9 @@ class Parameters:
             mapping=mapping_class(mapping)(unnest("mapping", arrays)),
             basis=Basis(**unnest("basis", arrays)),
         )
+
+
+def noise_matrices(parameters: Parameters, settings: ModelSettings) -> int:
+    """How many covariances the components' noise is made from."""
+    most = {"state": len(parameters.state), "class": 1, "point": settings.noise_centres}[settings.noise]
+    return int(np.bincount(parameters.classes).clip(max=most).sum())
