@@ -105,7 +105,7 @@ def test_links_in_a_download_are_not_followed(tmp_path, run, server):
 def test_mistakes_are_named(tmp_path, run):
     write(tmp_path / "src/notes.txt", "")
     for arguments, cause in [
-        (["an5", "src"], "choose from an4"),
+        (["an5", "src"], "choose from folder, an4"),
         (["an4", "src"], "--part train"),
         (["an4", "src", "--part=test"], "not the AN4 corpus"),
         (["fsdd", "src"], "found no fsdd recordings"),

@@ -2,15 +2,23 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mlseg.features.audio import audio_info
-from mlseg.features.cepstra import MAX_DEFAULT_RATE, MfccSettings
+from mlseg.features.cepstra import MAX_DEFAULT_RATE, MfccSettings, band_transform
 from mlseg.formats.datadir import Utterance, is_command
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.progress import log
 from mlseg.runtime.workers import Workers
 
+if TYPE_CHECKING:
+    from mlseg.features.corpus import Corpus
+
 STRAY_SHARE = 0.05
+_MISSING_DB = 30
 _MIN_RATE = 4000
 _COMMANDS_TRIED = 20
 
@@ -56,4 +64,26 @@ def warn_if_narrow(rates: dict[str, int], settings: MfccSettings) -> None:
             "%d of %d recordings have less bandwidth than these features, which reach %g Hz: %s is sampled at %d Hz. "
             "Expect many errors on them, unless the model is trained with --sample-rate %d",
             *(len(narrow), len(rates), settings.upper_edge, narrow[0], rates[narrow[0]], rates[narrow[0]] // 100 * 100),
+        )
+
+
+def warn_if_muffled(corpus: "Corpus", typical: NDArray[Any]) -> None:
+    """Say so if a speaker's top bands are far weaker than in `typical`, a model's mean cepstra.
+
+    This finds narrow-band audio that was saved at a higher rate, which no header shows.
+    """
+    if corpus.settings is None or corpus.dimension != len(typical):
+        return
+    to_bands = band_transform(corpus.settings)[1:].T * 10 / np.log(10)
+    bands, muffled = len(to_bands), []
+    for first, *_ in corpus.by_speaker():
+        frames, total, _ = first.speaker.cepstra
+        excess = to_bands @ (total / np.maximum(frames, 1) - typical)[1:]
+        if excess[: 2 * bands // 3].mean() - excess[-max(1, bands // 8) :].mean() > _MISSING_DB:
+            muffled.append(first.utterance.audio or first.id)
+    if muffled:
+        log.warning(
+            "%s seems to have less bandwidth than the model was trained on, as telephone speech does (%d such voices "
+            "in all). Expect many errors, unless the model is trained with a lower --sample-rate",
+            *(muffled[0], len(muffled)),
         )

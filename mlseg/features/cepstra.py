@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mlseg.features.audio import AudioSettings, Samples
+from mlseg.features.audio import AudioSettings, Samples, audio_blocks
 from mlseg.features.spectrum import FRAME_SECONDS, SHIFT_SECONDS, PowerSpectrum, frame_sizes
+from mlseg.formats.datadir import Utterance
 from mlseg.formats.stamp import check_fresh
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.settings import about, load_settings
@@ -89,6 +90,20 @@ def cosine_transform(settings: MfccSettings) -> NDArray[np.float64]:
     return transform * (1 + _LIFTER / 2 * np.sin(np.pi * order / _LIFTER))
 
 
+@functools.cache
+def band_transform(settings: MfccSettings) -> Matrix:
+    """From cepstra back to smoothed log mel energies: (cepstra, filters)."""
+    return np.linalg.pinv(cosine_transform(settings)).T.astype(np.float32)
+
+
+def log_bands(cepstra: Matrix, settings: MfccSettings) -> Matrix:
+    """Smoothed log mel energies. Where the zeroth cepstrum is the frame's energy, they share that."""
+    if not settings.use_energy:
+        return cepstra @ band_transform(settings)
+    shape = cepstra[:, 1:] @ band_transform(settings)[1:]
+    return shape + cepstra[:, :1] - np.log(np.exp(shape).sum(1, keepdims=True))
+
+
 @functools.lru_cache(maxsize=32)
 def _plan(settings: MfccSettings, warp: float) -> tuple[PowerSpectrum, Matrix, Matrix]:
     spectrum = PowerSpectrum(settings.rate)
@@ -126,6 +141,13 @@ def stream_cepstra(blocks: Iterable[Samples], settings: MfccSettings, warp: floa
         parts.append(compute_cepstra(samples, settings, warp))
         rest = samples[len(parts[-1]) * shift :]
     return np.concatenate(parts)
+
+
+def utterance_cepstra(utterance: Utterance, settings: MfccSettings) -> Matrix:
+    blocks = audio_blocks(utterance, settings.rate, channel=settings.channel, allow_pipes=settings.allow_pipes)
+    if not len(cepstra := stream_cepstra(blocks, settings)):
+        raise MlsegError(f"{utterance.audio}: shorter than one frame (25 ms)")
+    return cepstra
 
 
 def read_feature_settings(folder: Path) -> MfccSettings | None:

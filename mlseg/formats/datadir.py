@@ -142,6 +142,11 @@ def as_id(name: str) -> str:
     return re.sub(r"\s+", "_", unicodedata.normalize("NFC", name))
 
 
+def file_name(key: str) -> str:
+    """An id as one component of a path, with what any system forbids there written as %XX."""
+    return re.sub(r'^\.|[\0-\x1f%/\\:*?"<>|]', lambda match: f"%{ord(match[0]):02X}", key)
+
+
 def distinct_ids(paths: Sequence[Path]) -> list[str]:
     """Each file's stem, with as many of its folders in front as it takes to tell it from the others."""
     parts = [(*path.absolute().parent.parts[1:], path.stem) for path in paths]

@@ -1,7 +1,12 @@
-"""Praat TextGrids."""
+"""Praat TextGrids.
+
+praatio is not used, since it accepts a truncated file, misreads times such as 1e-05 and alters labels.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +15,8 @@ from mlseg.runtime.text import read_text
 
 Interval = tuple[float, float, str]
 
-_DECIMALS = 4  # finer would let praatio write a time as 1e-05, which it cannot read back
+_DECIMALS = 4
+_INTERVALS = "IntervalTier"
 # Long and short forms hold the same strings and numbers in the same order; all else is commentary.
 _VALUE = re.compile(r'"((?:[^"]|"")*+)"|(?<![^\s=])([-+]?[\d.]+(?:[eE][-+]?\d+)?)(?!\S)|![^\n]*|\[[^\]\n]{0,20}\]')
 
@@ -22,19 +28,72 @@ class TextGrid(NamedTuple):
     tiers: dict[str, list[Interval]]
 
 
-def write_textgrid(path: Path, duration: float, tiers: Mapping[str, Sequence[Interval]]) -> None:
-    """Write the long form, with gaps as empty intervals. A tier in which every entry has no length is a point tier."""
-    from praatio import textgrid
+class Tier(NamedTuple):
+    """A tier just as its file has it, with its empty intervals."""
 
-    duration = round(float(max([duration, *(end for entries in tiers.values() for _, end, _ in entries)])), _DECIMALS)
-    grid = textgrid.Textgrid(0, duration)
-    for name, entries in tiers.items():
-        rounded = [(round(float(a), _DECIMALS), round(float(b), _DECIMALS), label) for a, b, label in entries]
-        if entries and all(start == end for start, end, _ in entries):
-            grid.addTier(textgrid.PointTier(name, [(time, label) for time, _, label in rounded], 0, duration))
-        else:
-            grid.addTier(textgrid.IntervalTier(name, [entry for entry in rounded if entry[0] < entry[1]], 0, duration))
-    grid.save(str(path), "long_textgrid", includeBlankSpaces=True, minimumIntervalLength=None)
+    kind: str
+    name: str
+    start: float
+    end: float
+    entries: list[Interval]
+
+
+def _number(value: float) -> str:
+    return format(Decimal(text), "f") if "e" in (text := repr(float(value))) else text  # praatio cannot read 1e-05
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _tier_lines(number: int, tier: Tier) -> Iterator[str]:
+    kind = "intervals" if tier.kind == _INTERVALS else "points"
+    yield f"    item [{number}]:\n        class = {_quoted(tier.kind)}\n        name = {_quoted(tier.name)}\n"
+    yield f"        xmin = {_number(tier.start)}\n        xmax = {_number(tier.end)}\n"
+    yield f"        {kind}: size = {len(tier.entries)}\n"
+    for place, (start, end, text) in enumerate(tier.entries, 1):
+        fields = (
+            (f"xmin = {_number(start)}", f"xmax = {_number(end)}", f"text = {_quoted(text)}")
+            if tier.kind == _INTERVALS
+            else (f"number = {_number(start)}", f"mark = {_quoted(text)}")
+        )
+        yield "\n            ".join((f"        {kind} [{place}]:", *fields)) + "\n"
+
+
+def _lanes(entries: Sequence[Interval], start: float, end: float) -> list[list[Interval]]:
+    """The intervals with their gaps filled. One that overlaps an earlier one goes to a further list."""
+    lanes: list[list[Interval]] = [[(start, start, "")]]
+    for first, last, text in sorted(entry for entry in entries if entry[0] < entry[1]):
+        if (lane := next((lane for lane in lanes if lane[-1][1] <= first), None)) is None:
+            lanes.append(lane := [(start, start, "")])
+        lane += (lane[-1][1], first, ""), (first, last, text)
+    return [[entry for entry in (*lane, (lane[-1][1], end, "")) if entry[0] < entry[1]] for lane in lanes]
+
+
+def write_textgrid(
+    path: Path, duration: float, tiers: Mapping[str, Sequence[Interval]], kept: Sequence[Tier] = ()
+) -> None:
+    """Write the long form: `kept` unchanged, then `tiers`, each with a number if its name is taken.
+
+    Gaps become empty intervals. A tier in which every entry has no length is a point tier.
+    """
+    rounded = {
+        name: [(round(a, _DECIMALS), round(b, _DECIMALS), c) for a, b, c in tier] for name, tier in tiers.items()
+    }
+    start = min([0.0, *(tier.start for tier in kept)])
+    end = max([duration, *(last for entries in rounded.values() for _, last, _ in entries)])
+    written = list(kept)
+    for name, entries in rounded.items():
+        points = bool(entries) and all(first == last for first, last, _ in entries)
+        for lane in [entries] if points else _lanes(entries, start, end):
+            taken = {tier.name for tier in written}
+            free = next(free for free in chain([name], (f"{name} {n}" for n in count(2))) if free not in taken)
+            written.append(Tier("TextTier" if points else _INTERVALS, free, start, end, lane))
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        file.write(f'File type = "ooTextFile"\nObject class = "TextGrid"\n\nxmin = {_number(start)}\n')
+        file.write(f"xmax = {_number(end)}\ntiers? <exists>\nsize = {len(written)}\nitem []:\n")
+        for number, tier in enumerate(written, 1):
+            file.writelines(_tier_lines(number, tier))
 
 
 def _values(text: str) -> Iterator[str | float]:
@@ -45,11 +104,8 @@ def _values(text: str) -> Iterator[str | float]:
             yield float(match[2])
 
 
-def read_textgrid(path: Path) -> TextGrid:
-    """Read the long or short form. A repeated tier name gets a number.
-
-    The parsing is done here because praatio accepts a truncated file, and misreads times such as 1e-05.
-    """
+def read_tiers(path: Path) -> tuple[float, list[Tier]]:
+    """The end time and the tiers, from the long or short form."""
     values = _values(read_text(path))
 
     def take(kind: type) -> str:
@@ -60,20 +116,27 @@ def read_textgrid(path: Path) -> TextGrid:
     def number() -> float:
         return float(take(float))
 
-    tiers: dict[str, list[Interval]] = {}
+    tiers = []
     try:
         if not take(str).startswith("ooTextFile") or take(str) != "TextGrid":
             raise ValueError
         _, duration = number(), number()
         for _ in range(int(number())):
-            kind, name, _, _ = take(str), take(str), number(), number()
-            entries = []
+            tiers.append(tier := Tier(take(str), take(str), number(), number(), []))
             for _ in range(int(number())):
                 start = number()
-                entries.append((start, number() if kind == "IntervalTier" else start, take(str).strip()))
-            while name in tiers:
-                name = f"{name} {len(tiers) + 1}"
-            tiers[name] = [entry for entry in entries if entry[2]]
+                tier.entries.append((start, number() if tier.kind == _INTERVALS else start, take(str)))
     except (ValueError, OverflowError):
         raise MlsegError(f"{path}: not a TextGrid in text form, or a truncated one") from None
-    return TextGrid(duration, tiers)
+    return duration, tiers
+
+
+def read_textgrid(path: Path) -> TextGrid:
+    """What is labelled in a TextGrid. A repeated tier name gets a number."""
+    duration, tiers = read_tiers(path)
+    grid = TextGrid(duration, {})
+    for _, name, _, _, entries in tiers:
+        while name in grid.tiers:
+            name = f"{name} {len(grid.tiers) + 1}"
+        grid.tiers[name] = [(start, end, text.strip()) for start, end, text in entries if text.strip()]
+    return grid

@@ -23,6 +23,7 @@ SUMMARIES = {
     "mmi": "Train a model discriminatively, by boosted MMI.",
     "network": "Add a frame classifier to a model.",
     "align": "Align transcripts with audio.",
+    "vowels": "Measure every vowel.",
     "graph": "Build a decoding graph.",
     "decode": "Recognise speech, writing lattices and best words.",
     "lattice": "Best path, N-best, oracle, CTM, rescoring and export.",

@@ -1,78 +1,120 @@
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import quote
 
-from mlseg.features.corpus import Item, read_corpus
+import numpy as np
+from msgspec import structs
+
+from mlseg.features.audio import audio_info
 from mlseg.formats.archive import ArchiveWriter
-from mlseg.formats.ctm import ctm_line, seconds
-from mlseg.formats.textgrid import Interval, write_textgrid
-from mlseg.language.lexicon import SILENCE
-from mlseg.model.alignment import phones_of
-from mlseg.model.model import Model, read_model
-from mlseg.runtime.jit import Array
+from mlseg.formats.ctm import ctm_line
+from mlseg.formats.datadir import Utterance, file_name, is_command
+from mlseg.formats.spoken import Label, label_tiers
+from mlseg.formats.table import write_table
+from mlseg.formats.textgrid import Tier, read_tiers, write_textgrid
+from mlseg.formats.transcripts import textgrid_beside
+from mlseg.language.lexicon import Lexicon
+from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
-from mlseg.runtime.progress import Tally
-from mlseg.runtime.settings import Settings, about
+from mlseg.runtime.progress import Tally, log
+from mlseg.runtime.settings import about
 from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
-from mlseg.search.passes import ALIGNMENT_BEAM, prepare_alignment, run_pass
+from mlseg.search.aligner import Aligner, Stretch
+from mlseg.search.suspects import Verdict, judge
+from mlseg.stages._sources import Dictionary, SourceSettings, read_sources
 from mlseg.training.store import write_transforms
 
+_TIERS = ("words", "phones")
 
-class AlignSettings(Settings, frozen=True, kw_only=True):
-    beam: Annotated[float, about("Search beam, in log-likelihood; widened if it loses the path.", gt=0)] = (
-        ALIGNMENT_BEAM
-    )
+
+class AlignSettings(SourceSettings, frozen=True, kw_only=True):
     textgrids: Annotated[bool, about("Write a TextGrid for each recording.")] = True
+    confidence: Annotated[bool, about("Judge each phone, word and utterance, and list the suspects.")] = True
 
 
-def _intervals(model: Model, item: Item, alignment: Array) -> Iterator[tuple[str, Interval]]:
-    """Words, as the transcript spells them, and phones, with their times in the recording."""
-    phones, lexicon, offset = phones_of(alignment, model.tree), model.lexicon, item.utterance.start
-    tokens = (token for token in item.utterance.words or () if lexicon.lookup(token) != SILENCE)
-    start = word_start = offset
-    for phone, frame, entry in zip(
-        phones.phone.tolist(), phones.frames.cumsum().tolist(), phones.word.tolist(), strict=True
+def _write_grid(
+    path: Path, utterance: Utterance, end: float, spoken: dict[str, list[list[Label]]], judged: bool
+) -> None:
+    """`spoken` has each speaker's words and phones."""
+    kept: Sequence[Tier] = ()
+    if utterance.audio and not is_command(utterance.audio):
+        try:
+            end = audio_info(replace(utterance, start=0.0, end=None)).seconds
+            if own := textgrid_beside(Path(utterance.audio)):
+                end, kept = read_tiers(own)
+        except MlsegError as error:
+            log.warning("%s; %s has only the new tiers", error, path.name)
+    tiers = {}
+    for speaker, both in sorted(spoken.items()):
+        names = [f"{speaker} - " * (len(spoken) > 1) + tier for tier in _TIERS]
+        tiers |= label_tiers(dict(zip(names, both, strict=True)), judged)
+    write_textgrid(path, end, tiers, kept)
+
+
+def _write_labels(
+    output: Output, recordings: dict[str, list[Stretch]], lexicon: Lexicon, settings: AlignSettings
+) -> list[Verdict]:
+    verdicts = []
+    with (
+        output.path("words.ctm").open("w", encoding="utf-8", newline="\n") as words,
+        output.path("phones.ctm").open("w", encoding="utf-8", newline="\n") as phones,
     ):
-        end = offset + seconds(frame)
-        if phone != SILENCE:
-            yield "phones", (start, end, lexicon.phones[phone])
-        if entry > 0:
-            yield "words", (word_start, end, next(tokens))
-        start, word_start = end, end if entry >= 0 else word_start
+        for name, stretches in sorted(recordings.items()):
+            spoken: dict[str, list[list[Label]]] = defaultdict(lambda: [[], []])
+            for stretch in stretches:
+                labels = stretch.labels(lexicon)
+                for tier, more in zip(spoken[stretch.utterance.speaker], labels, strict=True):
+                    tier += more
+                if settings.confidence and (stretch.item or stretch.failure):
+                    verdicts.append(judge(stretch, labels[0]))
+            for file, tiers in zip((words, phones), zip(*spoken.values(), strict=True), strict=True):
+                file.writelines(
+                    ctm_line(name, *label[: 3 + settings.confidence]) + "\n" for label in sorted(chain(*tiers))
+                )
+            if settings.textgrids and any(stretch.item for stretch in stretches):
+                path, end = output.path(f"textgrids/{file_name(name)}.TextGrid"), max(s.times()[-1] for s in stretches)
+                _write_grid(path, stretches[0].utterance, end, spoken, settings.confidence)
+    return sorted(verdicts, key=lambda verdict: verdict.confidence)
 
 
 @stage
-def align(data: Path, model: Path, out: Path, *, settings: AlignSettings, workers: Workers) -> None:
-    """Align the transcripts in DATA with their audio.
+def align(
+    data: Path, model: Path, out: Path, *, lexicon: Dictionary = None, settings: AlignSettings, workers: Workers
+) -> None:
+    """Align transcripts with their audio. DATA is a data directory, or a folder or table as for `prepare folder`.
 
-    The folder OUT gets words.ctm, phones.ctm, a TextGrid for each recording, and the segments in ali.ark.
+    The folder OUT gets a TextGrid for each recording, with any tiers of your own first; words.ctm and phones.ctm;
+    suspects.csv, the utterances most likely to be wrong; utterances.csv, the confidence in each; and the segments in
+    ali.ark. A recording may be hours long, with one transcript.
 
     Example:
-      mlseg align data/train exp/segmental exp/ali
+      mlseg align recordings work/final aligned
+      mlseg align data/train exp/segmental exp/ali --no-textgrids --no-confidence
     """
-    tally, trained = Tally("align"), read_model(model)
-    with Output(out, "align", settings) as output:
-        plan, corpus = prepare_alignment(trained, read_corpus(data, workers, tally, text=True), workers, settings.beam)
-        recordings: dict[str, dict[str, list[Interval]]] = defaultdict(lambda: {"words": [], "phones": []})
-        ends: dict[str, float] = defaultdict(float)
+    tally, recordings = Tally("align"), defaultdict(list)
+    with Output(out, "align", structs.replace(settings, allow_pipes=False)) as output:
+        trained, corpus = read_sources(data, model, lexicon, False, settings, output, workers, tally)
+        aligner, whole = Aligner(trained, settings.beam, settings.sharpen, settings.confidence), []
         with ArchiveWriter(output, "ali") as archive:
-            for item, result in run_pass(plan, corpus, workers, "aligning"):
-                if isinstance(result, str):
-                    tally.fail(item.id, result)
-                    continue
-                archive.write(item.id, result.alignment.ravel())
-                name = item.utterance.recording
-                ends[name] = max(ends[name], item.utterance.start + seconds(item.frames + 1))
-                for tier, interval in _intervals(trained, item, result.alignment):
-                    recordings[name][tier].append(interval)
-                tally.done += 1
-        for tier in ("words", "phones"):
-            lines = (ctm_line(name, *interval) for name in sorted(ends) for interval in sorted(recordings[name][tier]))
-            output.write_text(f"{tier}.ctm", "".join(f"{line}\n" for line in lines))
-        for name in ends if settings.textgrids else ():
-            write_textgrid(output.path(f"textgrids/{quote(name, safe='')}.TextGrid"), ends[name], recordings[name])
-        write_transforms(output, corpus)
+            for stretches in aligner.align(corpus, output.scratch, workers, tally):
+                utterance, item = stretches[0].utterance, stretches[0].item
+                recordings[utterance.recording] += [each._replace(alignment=np.empty(0)) for each in stretches]
+                if utterance.id not in tally.failed:
+                    archive.write(utterance.id, np.concatenate([s.alignment for s in stretches if s.edges[-1]]).ravel())
+                if item and item.id == utterance.id:
+                    whole.append(item)
+        write_transforms(output, replace(corpus, items=whole))
         tally.finish(output)
+        verdicts = _write_labels(output, recordings, trained.lexicon, settings)
+        if settings.confidence:
+            write_table(output.path("utterances.csv"), Verdict._fields, verdicts)
+            write_table(output.path("suspects.csv"), Verdict._fields, (each for each in verdicts if each.problem))
+    if suspects := [verdict for verdict in verdicts if verdict.problem]:
+        log.warning(
+            "%d of %d alignments are suspect (listed in %s); the worst is %s: %s",
+            *(len(suspects), len(verdicts), out / "suspects.csv", suspects[0].utterance, suspects[0].problem),
+        )

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from mlseg.features.audio import audio_blocks
 from mlseg.features.bandwidth import choose_rate, native_rates, warn_if_narrow
-from mlseg.features.cepstra import Matrix, MfccSettings, check_settings, stream_cepstra
+from mlseg.features.cepstra import Matrix, MfccSettings, check_settings, utterance_cepstra
 from mlseg.formats.archive import ArchiveWriter
 from mlseg.formats.datadir import Utterance, audio_stamp, read_data
 from mlseg.formats.stamp import write_stamp
@@ -25,9 +24,7 @@ def _compute(batch: Sequence[Utterance], settings: MfccSettings) -> list[Matrix 
     results: list[Matrix | str] = []
     for utterance in batch:
         try:
-            blocks = audio_blocks(utterance, settings.rate, channel=settings.channel, allow_pipes=settings.allow_pipes)
-            cepstra = stream_cepstra(blocks, settings)
-            results.append(cepstra if len(cepstra) else f"{utterance.audio}: shorter than one frame (25 ms)")
+            results.append(utterance_cepstra(utterance, settings))
         except MlsegError as error:
             results.append(str(error))
     return results

@@ -6,12 +6,27 @@ from typing import Annotated, Literal
 
 from mlseg.runtime.settings import Settings, about
 
+_SPEAKERS = (
+    "Who speaks in a folder: each sub-folder (the default), each file, the start of a file's name up to - or _, or "
+    "one for all."
+)
 
-class CorpusSettings(Settings, frozen=True):
-    part: Annotated[
-        str | None, about("Which part: train or test for an4 and demo; a folder such as dev-clean for librispeech.")
+
+class FolderSettings(Settings, frozen=True):
+    speaker: Annotated[Literal["folder", "file", "prefix", "one"] | None, about(_SPEAKERS)] = None
+    tiers: Annotated[tuple[str, ...], about("The TextGrid tiers that hold transcripts.  [default: all]")] = ()
+    audio: Annotated[str | None, about("The folder that a table's paths start from, if not its own.")] = None
+
+
+class CorpusSettings(FolderSettings, frozen=True):
+    speaker: Annotated[  # type: ignore[assignment]
+        Literal["folder", "file", "prefix", "one", "chapter", "reader"] | None,
+        about(f"{_SPEAKERS} In librispeech: the chapter (the default) or the reader."),
     ] = None
-    speaker: Annotated[Literal["chapter", "reader"], about("What counts as a speaker in librispeech.")] = "chapter"
+    part: Annotated[
+        str | None,
+        about("train or test for an4, demo and timit (or complete-test); a folder such as dev-clean for librispeech."),
+    ] = None
     download: Annotated[bool, about("Fetch a public corpus into SRC, if SRC is missing or empty.")] = False
     url: Annotated[str | None, about("Address of a tar archive to fetch, in place of the usual one.")] = None
 

@@ -17,7 +17,7 @@ def read(source: Path, settings: CorpusSettings) -> list[Utterance]:
                 folder = Path(root)
                 files = audio_by_stem(folder, (".wav", ".flac", ".opus", ".ogg", ".mp3"))
                 reader = folder.parent.name
-                speaker = as_id(f"{reader}-{folder.name}" if settings.speaker == "chapter" else reader)
+                speaker = as_id(reader if settings.speaker == "reader" else f"{reader}-{folder.name}")
                 for key, words in read_transcripts(folder / name).items():
                     audio = files.get(key, folder / f"{key}.flac")
                     utterances.append(Utterance(key, speaker, key, str(audio), words=words))

@@ -1,0 +1,60 @@
+"""A trained model with words that it was not trained on."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mlseg.language.lexicon import NOISE, RESERVED_WORDS, Lexicon, Pronunciation, read_lexicon
+from mlseg.language.spelling import missing_words, spell
+from mlseg.language.tokens import fold_case, is_event
+from mlseg.model.model import Model
+from mlseg.runtime.errors import MlsegError
+
+_Entries = dict[str, list[tuple[tuple[int, ...], float]]]
+
+
+def _with_entries(model: Model, added: _Entries, aliases: dict[str, int]) -> Model:
+    """An added word replaces the model's own of that name. What was learnt of a pronunciation that stays is kept."""
+    old, entries = model.lexicon, _Entries()
+    replaced, learnt = {fold_case(word) for word in (*added, *aliases)}, {}
+    for (word, phones, probability), counts in zip(old.pronunciations, model.label_counts.reshape(-1, 2), strict=True):
+        learnt[fold_case(old.words[word]), phones] = counts
+        if word <= NOISE or fold_case(old.words[word]) not in replaced:
+            entries.setdefault(old.words[word], []).append((phones, probability))
+    entries |= added
+    listed = [Pronunciation(index, *entry) for index, own in enumerate(entries.values()) for entry in own]
+    aliases = {word: index for word, index in (old.aliases | aliases).items() if word not in entries}
+    lexicon = Lexicon(old.phones, list(entries), listed, aliases)
+    kept = [learnt.get((fold_case(lexicon.words[entry.word]), entry.phones), (0, 0)) for entry in listed]
+    return replace(model, lexicon_text=lexicon.to_text(), label_counts=np.array(kept, float).ravel())
+
+
+def with_lexicon(model: Model, path: Path) -> Model:
+    """With the words of a user's dictionary, whose phones must be the model's."""
+    index = {name: number for number, name in enumerate(model.lexicon.phones)}
+    other, added = read_lexicon(path, keep_stress=any(name[-1] in "012" for name in index)), _Entries()
+    if unknown := [name for name in other.phones if name not in index]:
+        raise MlsegError(
+            f"{path}: the model has no phone {', '.join(unknown[:10])}; it has {' '.join(list(index)[2:])}"
+        )
+    for word, phones, probability in other.pronunciations[len(RESERVED_WORDS) :]:
+        added.setdefault(other.words[word], []).append((tuple(index[other.phones[p]] for p in phones), probability))
+    return _with_entries(model, added, other.aliases)
+
+
+def is_spelt(lexicon: Lexicon) -> bool:
+    entries = lexicon.pronunciations[len(RESERVED_WORDS) :]
+    return all(spell(lexicon.words[word]) == tuple(lexicon.phones[p] for p in phones) for word, phones, _ in entries)
+
+
+def with_spellings(model: Model, sentences: Iterable[tuple[str, ...]]) -> Model:
+    """With the sentences' unknown words spelt out. A letter that the model never met is spoken noise."""
+    index = {name: number for number, name in enumerate(model.lexicon.phones)}
+    added = _Entries()
+    for word in sorted(missing_words(model.lexicon, sentences)):
+        phones = tuple(index.get(letter, NOISE) for letter in spell(word))
+        if set(phones) - {NOISE} and not is_event(word):
+            added[fold_case(word)] = [(phones, 1.0)]
+    return _with_entries(model, added, {}) if added else model

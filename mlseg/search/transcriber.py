@@ -1,0 +1,86 @@
+"""From audio to words, with nothing prepared."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from mlseg.features.audio import audio_info
+from mlseg.features.bandwidth import warn_if_muffled
+from mlseg.features.cepstra import MfccSettings, utterance_cepstra
+from mlseg.features.normalise import has_sound
+from mlseg.features.pieces import Piece, corpus_of, group_voices, split_at_pauses
+from mlseg.formats.archive import read_entry
+from mlseg.formats.ctm import seconds
+from mlseg.formats.datadir import Utterance
+from mlseg.formats.spoken import Label, Transcript
+from mlseg.model.model import Model
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.jit import Array
+from mlseg.runtime.progress import Tally, progress
+from mlseg.runtime.workers import Workers
+from mlseg.search.consensus import decide
+from mlseg.search.graph import Graph
+from mlseg.search.passes import SearchSettings, prepare_search, run_pass
+
+_LATTICE_BEAM = 6.0
+_SHORTEST_FRAMES = 5
+
+
+def _cut(features: MfccSettings, utterance: Utterance) -> tuple[float, list[tuple[int, int, Array]]] | str:
+    """The utterance's length, and each piece's first frame, voice and cepstra; or why it cannot be read."""
+    try:
+        cepstra = utterance_cepstra(utterance, features)
+        length = audio_info(utterance, allow_pipes=features.allow_pipes).seconds
+    except MlsegError as error:
+        return str(error)
+    spans = split_at_pauses(cepstra)
+    spans = [(begin, end) for begin, end in spans if has_sound(cepstra[begin:end]).sum() >= _SHORTEST_FRAMES]
+    voices = zip(spans, group_voices(cepstra, spans), strict=True)
+    return length, [(begin, voice, cepstra[begin:end]) for (begin, end), voice in voices]
+
+
+def transcribe_all(
+    utterances: Sequence[Utterance],
+    model: Model,
+    graph: Graph,
+    features: MfccSettings,
+    settings: SearchSettings,
+    scratch: Path,
+    workers: Workers,
+    tally: Tally,
+) -> list[Transcript]:
+    """The words of each utterance that can be read, in the order given, with their times in its recording."""
+    transcripts: dict[str, Transcript] = {}
+    origins: dict[str, tuple[Utterance, int]] = {}
+
+    def pieces() -> Iterator[Piece]:
+        results = progress(workers.map(partial(_cut, features), utterances), len(utterances), "reading")
+        for whole, result in zip(utterances, results, strict=True):
+            if isinstance(result, str):
+                tally.fail(whole.id, result)
+                continue
+            transcripts[whole.id] = Transcript(whole.id, whole.audio, whole.start + result[0], [])
+            for begin, voice, cepstra in result[1]:
+                speaker = f"{whole.speaker}/{whole.id}/{voice}" if voice else whole.speaker
+                origins[key := f"{whole.id}/{begin}"] = whole, begin
+                yield Piece(replace(whole, id=key, speaker=speaker), cepstra)
+
+    corpus = corpus_of(pieces(), model.features, scratch, workers)
+    if corpus.items:
+        warn_if_muffled(corpus, model.frontend.cepstra[0])
+        weights = settings.applied_to(model.weights)
+        plan, corpus = prepare_search(model, corpus, graph, weights, settings, workers, _LATTICE_BEAM)
+        for item, result in run_pass(plan, corpus, workers, "decoding"):
+            whole, begin = origins[item.id]
+            if isinstance(result, str):
+                tally.fail(whole.id, f"{whole.audio}: at {whole.start + seconds(begin):.1f} s, {result}")
+                continue
+            sound = has_sound(read_entry(item.features))
+            for word, start, end, confidence in decide(result.lattice, weights):
+                if sound[start:end].any():
+                    times = whole.start + seconds(begin + start), whole.start + seconds(begin + end)
+                    transcripts[whole.id].words.append(Label(*times, graph.pronunciations.words[word], confidence))
+    done = [each._replace(words=sorted(each.words)) for each in transcripts.values() if each.name not in tally.failed]
+    tally.done += len(done)
+    return done
