@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import pytest
@@ -95,10 +96,33 @@ def test_an_interruption_leaves_the_last_output_whole(tmp_path):
 
 
 def test_a_rerun_follows_a_kill(tmp_path):
-    Output(tmp_path, "stage", Example()).__enter__().write_text("a", "half")
-    assert listing(tmp_path) == {}
+    (tmp_path / ".mlseg/stage.partial").mkdir(parents=True)
+    for name in (".mlseg/stage.partial/b", ".mlseg/stage.lock", ".partial-c"):
+        (tmp_path / name).write_text("half")
     fill(tmp_path, {"b": "1"})
-    assert listing(tmp_path) == {"b": "1"}
+    with whole_file(tmp_path / "c") as path:
+        path.write_text("2")
+    assert listing(tmp_path) == {"b": "1", "c": "2"}
+
+
+def test_runs_into_one_folder_take_turns(tmp_path):
+    def add(number):
+        with Output(tmp_path, "stage", Example(), additive=True) as output:
+            output.write_text(f"{number}", "whole")
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(add, range(20)))
+    assert listing(tmp_path) == {f"{number}": "whole" for number in range(20)}
+    fill(tmp_path, {})
+    assert listing(tmp_path) == {}
+
+
+def test_a_ledger_has_no_say_outside_its_folder(tmp_path):
+    (tmp_path / "mine.npz").write_text("mine")
+    (tmp_path / "out/.mlseg").mkdir(parents=True)
+    (tmp_path / "out/.mlseg/stage.json").write_text(f'{{"../mine.npz": [0], "{tmp_path}/mine.npz": [0]}}')
+    fill(tmp_path / "out", {})
+    assert (tmp_path / "mine.npz").read_text() == "mine"
 
 
 def test_failures_are_listed_and_too_many_are_an_error(tmp_path):

@@ -62,6 +62,8 @@ class Stage(Generic[R]):
                 raise
             cause = error.strerror or str(error)
             raise MlsegError(f"{error.filename}: {cause}" if error.filename else cause) from error
+        except MemoryError as error:
+            raise MlsegError("out of memory; try fewer --jobs, a narrower beam or a smaller model") from error
 
 
 def stage(function: Callable[..., R]) -> Stage[R]:
