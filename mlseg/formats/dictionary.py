@@ -14,6 +14,7 @@ _COMMENT = re.compile(r"(?:^#|^//|^;(?:;|\s|$)|\s#|\s;;|\s//).*")
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _DECIMAL = re.compile(r"-?(?:\d*[.,]\d+(?:e[-+]?\d+)?|\d+e[-+]\d+)", re.IGNORECASE)
 _STRESSED = re.compile(r"(A[AEHOWXY]|AXR|E[HRY]|I[HXY]|O[WY]|U[HWX])[012]", re.IGNORECASE)
+_ARPABET = re.compile(r"(A[AEHOWXY]|AXR|E[HRY]|I[HXY]|O[WY]|U[HWX])[012]?|[CDHJSTZ]H|NG|[BDFGKLMNPRSTVWYZ]|SIL|SPN")
 _HEADING = re.compile(r"[^\W\d_]{5,}|^ipa$", re.IGNORECASE)
 _SENTENCE_MARKERS = ("<s>", "</s>", "<eps>")
 _HEADING_LINES = 3
@@ -89,10 +90,21 @@ def _renamed_phones(entries: list[tuple[str, tuple[str, ...], float]], keep_stre
     return renamed
 
 
+def _one_case(rows: Rows) -> Rows:
+    """In ARPAbet, unlike SAMPA, letter case means nothing. Where a lexicon mixes the two, it gets capitals."""
+    names = {field for _, _, fields in rows for field in fields if not _DECIMAL.fullmatch(field) and field != "1"}
+    spoken = {name for name in names if name.upper() not in ("SIL", "SPN")}
+    mixed = any(map(str.isupper, spoken)) and not all(map(str.isupper, spoken))
+    if mixed and all(_ARPABET.fullmatch(name.upper()) for name in names):
+        return [(number, word, [field.upper() for field in fields]) for number, word, fields in rows]
+    return rows
+
+
 def read_dictionary(path: Path, *, keep_stress: bool = False) -> list[tuple[str, tuple[str, ...], float]]:
     """(word, phones, probability) for each entry, in the file's order."""
     rows = [row for row in _split_rows(path) if row[1] not in _SENTENCE_MARKERS]
     _check_layout(path, rows)
+    rows = _one_case(rows)
     seconds = [fields[0] for _, _, fields in rows if fields]
     weighted = all(second.isdecimal() or _DECIMAL.fullmatch(second) for second in seconds)
     entries = []

@@ -20,7 +20,7 @@ _HEADINGS = {
 _COLUMN_OF = {heading: column for column, headings in _HEADINGS.items() for heading in headings.split()}
 _SEPARATORS = "\t,;|"
 _TITLE_LINES = 20
-_TIME = re.compile(r"(?:(\d{1,4}):(\d\d?):)?(\d{1,9}(?:[.,]\d*)?|[.,]\d+)")
+_TIME = re.compile(r"(?:(\d{1,4}):(\d\d?):)?((?:\d{1,9}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)")
 _AUDIO_NAME = re.compile(r"\.(?:wav|flac|mp3|ogg|opus|sph|aiff?)\b", re.IGNORECASE)
 
 
@@ -93,7 +93,7 @@ def read_manifest(path: Path) -> list[Row]:
     """Cells are separated by tabs, commas, semicolons or bars. A title, empty rows and other columns are skipped."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise MlsegError(f"{path}: save this spreadsheet as CSV (UTF-8)")
-    lines = read_text(path).split("\n")
+    lines = [line.rstrip() for line in read_text(path).split("\n")]
     index, separator, header = _find_header(path, lines)
     columns, rows = list(map(_column, header)), []
     width = max(position for position, cell in enumerate(header, 1) if cell.strip() or position == 1)

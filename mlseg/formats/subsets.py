@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from mlseg.formats.archive import read_index
+from mlseg.formats.archive import Entry, read_index
 from mlseg.formats.datadir import Utterance, audio_stamp, write_data
 from mlseg.formats.stamp import ARCHIVES, check_fresh, write_stamp
 from mlseg.runtime.errors import MlsegError
@@ -45,6 +46,10 @@ def hold_out(utterances: Sequence[Utterance], share: float) -> tuple[list[Uttera
     return _spread(sorted(utterances, key=lambda utterance: utterance.speaker), share), False
 
 
+def _index_lines(index: dict[str, Entry], utterances: Sequence[Utterance]) -> str:
+    return "".join(f"{u.id} {index[u.id].path}:{index[u.id].offset}\n" for u in utterances if u.id in index)
+
+
 def _carry(source: Path, folder: Path, utterances: Sequence[Utterance], stage: str) -> None:
     """Index the source's archive, under the name of the stage that made it, so that the stage can be run here later."""
     scp = f"{ARCHIVES[stage]}.scp"
@@ -54,9 +59,8 @@ def _carry(source: Path, folder: Path, utterances: Sequence[Utterance], stage: s
         log.warning("not carried over: %s", error)
         return
     index = read_index(source / scp)
-    entries = {utterance.id: index[utterance.id] for utterance in utterances if utterance.id in index}
     with Output(folder, stage, Settings()) as output:
-        output.write_text(scp, "".join(f"{key} {path}:{offset}\n" for key, (path, offset) in entries.items()))
+        output.write_text(scp, _index_lines(index, utterances))
         if (source / f"{stage}.yaml").exists():
             output.write_text(f"{stage}.yaml", read_text(source / f"{stage}.yaml"))
         else:
@@ -66,10 +70,20 @@ def _carry(source: Path, folder: Path, utterances: Sequence[Utterance], stage: s
             write_stamp(output, stage, audio, next(iter(index.values())).path)
 
 
+def _carry_own(source: Path, output: Output, utterances: Sequence[Utterance]) -> None:
+    """Index any further archives that are by utterance, such as the user's own tracks."""
+    for scp in sorted(source.glob("*.scp")):
+        if scp.stem not in ("wav", *ARCHIVES.values()):
+            with suppress(MlsegError):  # a table of something else
+                if lines := _index_lines(read_index(scp), utterances):
+                    output.write_text(scp.name, lines)
+
+
 def write_subset(source: Path, folder: Path, utterances: Sequence[Utterance], settings: Settings) -> None:
     """Write the tables, and indexes into those of the source's archives that are fresh."""
     with Output(folder, "subset", settings) as output:
         write_data(output, utterances)
+        _carry_own(source, output, utterances)
     for stage, archive in ARCHIVES.items():
         if (source / f"{archive}.scp").exists():
             _carry(source, folder, utterances, stage)

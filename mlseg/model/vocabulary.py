@@ -10,8 +10,11 @@ from mlseg.language.lexicon import NOISE, RESERVED_WORDS, Lexicon, Pronunciation
 from mlseg.language.spelling import missing_words, spell
 from mlseg.language.tokens import fold_case, is_event
 from mlseg.model.model import Model
+from mlseg.model.parameters import Parameters
 from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.jit import Array
 
+_NOISE_PRIOR_FRAMES = 5000
 _Entries = dict[str, list[tuple[tuple[int, ...], float]]]
 
 
@@ -58,3 +61,29 @@ def with_spellings(model: Model, sentences: Iterable[tuple[str, ...]]) -> Model:
         if set(phones) - {NOISE} and not is_event(word):
             added[fold_case(word)] = [(phones, 1.0)]
     return _with_entries(model, added, {}) if added else model
+
+
+def _broadened(parameters: Parameters, phone_of_state: Array) -> Parameters:
+    states, phone = phone_of_state == NOISE, phone_of_state[parameters.state]
+    means, own = parameters.linearised.means[:, 0], phone == NOISE
+    share = (parameters.frames + 1e-3) * (phone > NOISE)
+    share /= share.sum()
+    centre = share @ means
+    spread = np.tensordot(share, parameters.noise, 1) + (means - centre).T * share @ (means - centre)
+    pull = _NOISE_PRIOR_FRAMES / (_NOISE_PRIOR_FRAMES + parameters.frames[own].sum())
+    changed = {name: getattr(parameters, name).copy() for name in ("offsets", "noise", "durations", "transitions")}
+    changed["offsets"][own, 0] += pull * (centre - means[own])
+    changed["noise"][own] += pull * (spread - parameters.noise[own])
+    changed["durations"][states] += pull * (1 / parameters.durations.shape[1] - parameters.durations[states])
+    changed["transitions"][states] += pull * (np.array([0.9, 0.1, 0]) - parameters.transitions[states])
+    return replace(parameters, **changed)
+
+
+def with_broad_noise(model: Model) -> Model:
+    """With spoken noise drawn towards speech at large, the more so the less of it there was in training.
+
+    Otherwise an unknown word shrinks to nothing, and its neighbours are stretched over it.
+    """
+    phones = model.tree.phone_of_state
+    unadapted = model.unadapted and _broadened(model.unadapted, phones)
+    return replace(model, parameters=_broadened(model.parameters, phones), unadapted=unadapted)

@@ -1,5 +1,6 @@
 """Transcripts aligned for people to use: any length, with sharpened boundaries and a confidence in each phone."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -29,6 +30,7 @@ from mlseg.search.passes import Result, prepare_alignment, run_pass
 
 _LONG_FRAMES = 6000
 _BATCH = 64
+_UNKNOWN_WIDENING = 6  # a path through spoken noise falls behind those that misuse the next words, until they run out
 _TRUSTED_FRAMES = 2000  # of a speaker's speech; a transform made from less can make a wrong transcript fit
 
 
@@ -98,10 +100,16 @@ class Aligner:
         return Stretch(item.utterance, 0, item, result.alignment, phones, edges, confidences)
 
     def _align(self, corpus: Corpus, workers: Workers) -> Iterator[Stretch]:
-        if corpus.items:
-            results = run_pass(*prepare_alignment(self.model, corpus, workers, self.beam), workers, "aligning")
-            batches = iter(lambda: list(islice(results, _BATCH)), [])
-            yield from chain.from_iterable(workers.map(partial(_finish_batch, self), batches))
+        if not corpus.items:
+            return
+        plan, corpus = prepare_alignment(self.model, corpus, workers, self.beam)
+        groups: dict[bool, list[Item]] = defaultdict(list)
+        for item in corpus.items:
+            groups[NOISE in self.model.lexicon.encode(item.utterance.words or ())].append(item)
+        for unknown, items in groups.items():
+            limits = plan.limits._replace(beam=plan.limits.beam * (_UNKNOWN_WIDENING if unknown else 1))
+            results = run_pass(replace(plan, limits=limits), replace(corpus, items=items), workers, "aligning")
+            yield from chain.from_iterable(workers.map(partial(_finish_batch, self), _batches(results)))
 
     def _align_long(self, item: Item, scratch: Path, workers: Workers) -> list[Stretch]:
         whole, model, cepstra = item.utterance, self.model, read_entry(item.features)
@@ -144,6 +152,10 @@ class Aligner:
             else:
                 tally.fail(stretches[0].utterance.id, next(each.failure for each in stretches if each.failure))
             yield stretches
+
+
+def _batches(results: Iterator[tuple[Item, Result | str]]) -> Iterator[list[tuple[Item, Result | str]]]:
+    return iter(lambda: list(islice(results, _BATCH)), [])
 
 
 def _finish_batch(aligner: Aligner, batch: Sequence[tuple[Item, Result | str]]) -> list[Stretch]:

@@ -21,6 +21,7 @@ _FACTS = (
 )
 _AT_A_POINT = ("f0_{}", "f1_{}", "f2_{}", "f3_{}", "f1_sd_{}", "f2_sd_{}", "f3_sd_{}")
 _FEWEST_TOKENS = 3
+_OWN_VARIATION = 0.1  # of a formant about the hidden layer's value; less would draw tokens towards their vowel's mean
 
 
 class Token(NamedTuple):
@@ -29,13 +30,22 @@ class Token(NamedTuple):
     values: Array  # (points + 1, 7) as in `_AT_A_POINT`, ending with the middle; not a number where not measured
 
 
+def _join(hertz: Array, deviations: Array, expected: Array, doubt: Array) -> tuple[Array, Array]:
+    """The product of the tracker's Gaussian and the model's posterior from the cepstra, in log frequency."""
+    hertz = np.maximum(hertz, 1)
+    own, other = (deviations / hertz) ** 2, (doubt / expected) ** 2 + _OWN_VARIATION**2
+    pull = own / (own + other)
+    joined = hertz * (expected / hertz) ** pull
+    return joined, joined * np.sqrt(pull * other)
+
+
 def _tracks(stretch: Stretch, layer: HiddenLayer | None) -> Array:
     """(frames, 7). Where the tracker finds no sound to measure, the model's expectation is not passed off as one."""
     assert stretch.item is not None and stretch.item.formants is not None
     tracks, count = read_entry(stretch.item.formants), len(_FORMANTS)
     hertz, deviations = tracks[:, columns.FREQUENCY][:, :count], tracks[:, columns.DEVIATION][:, :count]
     if layer is not None:
-        hertz, deviations = layer.formants(stretch.item, stretch.alignment, tracker=True)
+        hertz, deviations = _join(hertz, deviations, *layer.formants(stretch.item, stretch.alignment))
     measured = np.arange(count) < tracks[:, columns.MEASURED, None]
     values = np.column_stack([tracks[:, columns.F0], hertz, deviations]).astype(float)
     return np.where(np.column_stack([values[:, 0] > 0, measured, measured]), values, np.nan)

@@ -14,7 +14,7 @@ from mlseg.formats.ctm import ctm_line
 from mlseg.formats.datadir import Utterance, file_name, is_command
 from mlseg.formats.spoken import Label, label_tiers
 from mlseg.formats.table import write_table
-from mlseg.formats.textgrid import Tier, read_tiers, write_textgrid
+from mlseg.formats.textgrid import Interval, Tier, read_tiers, write_textgrid
 from mlseg.formats.transcripts import textgrid_beside
 from mlseg.language.lexicon import Lexicon
 from mlseg.runtime.errors import MlsegError
@@ -48,7 +48,7 @@ def _write_grid(
                 end, kept = read_tiers(own)
         except MlsegError as error:
             log.warning("%s; %s has only the new tiers", error, path.name)
-    tiers = {}
+    tiers: dict[str, list[Interval]] = {}
     for speaker, both in sorted(spoken.items()):
         names = [f"{speaker} - " * (len(spoken) > 1) + tier for tier in _TIERS]
         tiers |= label_tiers(dict(zip(names, both, strict=True)), judged)
@@ -95,7 +95,8 @@ def align(
       mlseg align recordings work/final aligned
       mlseg align data/train exp/segmental exp/ali --no-textgrids --no-confidence
     """
-    tally, recordings = Tally("align"), defaultdict(list)
+    tally = Tally("align")
+    recordings: dict[str, list[Stretch]] = defaultdict(list)
     with Output(out, "align", structs.replace(settings, allow_pipes=False)) as output:
         trained, corpus = read_sources(data, model, lexicon, False, settings, output, workers, tally)
         aligner, whole = Aligner(trained, settings.beam, settings.sharpen, settings.confidence), []

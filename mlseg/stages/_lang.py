@@ -1,9 +1,10 @@
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 from mlseg.formats.arpa import read_arpa
 from mlseg.formats.datadir import read_transcripts
-from mlseg.language.lexicon import RESERVED_WORDS, read_lexicon
+from mlseg.language.lexicon import NOISE, RESERVED_WORDS, read_lexicon
 from mlseg.language.spelling import missing_words, spelt_lexicon
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
@@ -55,5 +56,13 @@ def lang(
                 "%s: %d words (%d of %d tokens) have no pronunciation and count as spoken noise; they are listed in %s",
                 *(text, len(missing), missing.total(), sum(map(len, sentences)), out / "missing.txt"),
             )
+    uses = Counter(phone for entry in result.pronunciations[len(RESERVED_WORDS) :] for phone in set(entry.phones))
+    rare = [result.phones[phone] for phone, count in sorted(uses.items()) if count == 1 and phone > NOISE]
+    if 0 < len(rare) < len(uses) / 4:
+        log.warning("these phones are each in one word only, so check them for slips: %s", " ".join(rare[:30]))
+    if numbers := [word for word in result.words if not lexicon and any(map(str.isdigit, word))]:
+        log.warning(
+            "%s: %d words have digits, such as %s; write them out as spoken", text or lm, len(numbers), numbers[0]
+        )
     counts = len(result.words) - 2, len(result.pronunciations) - 2, len(result.phones) - 2
     log.info("lang: %d words, %d pronunciations, %d phones", *counts)

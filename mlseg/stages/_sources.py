@@ -15,7 +15,7 @@ from mlseg.formats.corpora import FolderSettings, folder
 from mlseg.formats.datadir import Utterance, read_data
 from mlseg.language.spelling import missing_words
 from mlseg.model.model import MODEL_FILE, Model, read_model
-from mlseg.model.vocabulary import is_spelt, with_lexicon, with_spellings
+from mlseg.model.vocabulary import is_spelt, with_broad_noise, with_lexicon, with_spellings
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally, log, progress
@@ -116,4 +116,4 @@ def read_sources(
             "%d words (%d tokens) have no pronunciation and count as spoken noise; see %s, and add them with --lexicon",
             *(len(missing), missing.total(), output.folder / name),
         )
-    return trained, corpus
+    return with_broad_noise(trained), corpus

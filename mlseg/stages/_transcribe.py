@@ -107,7 +107,7 @@ def transcribe(
     warn_if_narrow(native_rates(utterances, settings.allow_pipes, workers), features)
     with ExitStack() as stack:
         saved = structs.replace(settings, allow_pipes=False)
-        output = out and stack.enter_context(Output(out, "transcribe", saved, additive=True))
+        output = stack.enter_context(Output(out, "transcribe", saved, additive=True)) if out else None
         suffix = _SUFFIXES.get(settings.format, settings.format)
         paths = {name: output.path(f"{file_name(name)}.{suffix}") for name in names.values()} if output else {}
         scratch = output.scratch if output else Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mlseg-")))

@@ -19,10 +19,10 @@ class FolderSettings(Settings, frozen=True):
 
 
 class CorpusSettings(FolderSettings, frozen=True):
-    speaker: Annotated[  # type: ignore[assignment]
+    speaker: Annotated[
         Literal["folder", "file", "prefix", "one", "chapter", "reader"] | None,
         about(f"{_SPEAKERS} In librispeech: the chapter (the default) or the reader."),
-    ] = None
+    ] = None  # type: ignore[assignment]
     part: Annotated[
         str | None,
         about("train or test for an4, demo and timit (or complete-test); a folder such as dev-clean for librispeech."),

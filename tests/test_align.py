@@ -1,0 +1,237 @@
+"""`align` and `vowels`, as a phonetician uses them, on synthetic speech."""
+
+import csv
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+from samples import SAVED_AS, write
+from scipy.stats import multivariate_normal
+
+from mlseg.features.landmarks import sharpen
+from mlseg.formats.datadir import read_data
+from mlseg.formats.textgrid import Tier, read_textgrid, read_tiers, write_textgrid
+from mlseg.language.wer import edit_distance
+from mlseg.model.goodness import Goodness
+from mlseg.model.model import read_model
+from mlseg.search.anchoring import choose_cuts
+
+
+@pytest.fixture(scope="module")
+def said(trained):
+    return read_data(trained / "test")
+
+
+def table(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def ctm(path):
+    rows = map(str.split, path.read_text("utf-8").splitlines())
+    return [(key, float(a), float(a) + float(b), text, float(score)) for key, _, a, b, text, score in rows]
+
+
+def lay_out(folder, utterances, texts=()):
+    for each in utterances:
+        write(folder / each.speaker / f"{each.id}.txt", dict(texts).get(each.id, " ".join(each.words)))
+        shutil.copy(each.audio, folder / each.speaker)
+    return folder
+
+
+def join(path, utterances):
+    """Returns each utterance's start."""
+    sounds = [soundfile.read(each.audio, dtype="int16")[0] for each in utterances]
+    soundfile.write(path, np.concatenate(sounds), 16000)
+    return np.cumsum([0, *map(len, sounds)]) / 16000
+
+
+def measured(*arguments):
+    """A command's peak memory in bytes, and what it printed. A small process starts it, since a parent's counts."""
+    program = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", program, sys.executable, "-m", "mlseg", *arguments, "--jobs", "2"]
+    printed, _, peak = subprocess.check_output(command, text=True).strip().rpartition("\n")
+    return int(peak) * (1 if sys.platform == "darwin" else 1024), printed
+
+
+def test_phone_scores_are_gaussian_log_likelihoods(trained):
+    model = read_model(trained / "model")
+    own, linear = model.parameters, model.parameters.linearised
+    frames = linear.means[::9, 0] + 0.3
+    expected = np.full((len(model.lexicon.phones), len(frames)), -np.inf)
+    for c, phone in enumerate(model.tree.phone_of_state[own.state]):
+        covariance = own.noise[c] + linear.loading[c] @ own.covariances[c, 0] @ linear.loading[c].T
+        scores = multivariate_normal(linear.means[c, 0], covariance).logpdf(frames) + np.log(own.weights[c])
+        expected[phone] = np.maximum(expected[phone], scores)
+    found = Goodness(own, model.tree).phone_scores(frames) - frames.shape[1] / 2 * np.log(2 * np.pi)
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=0.05)
+
+
+def test_boundaries_go_to_a_change_and_keep_their_order():
+    change = np.zeros(61)
+    change[[16, 40, 41]] = 1, 0.6, 1
+    assert sharpen(np.array([0, 20, 40, 60]), change).tolist() == [0, 16, 40, 60]
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        edges = np.append(0, random.integers(1, 15, random.integers(1, 9)).cumsum())
+        moved = sharpen(edges, random.random(edges[-1] + 1) ** 8)
+        assert (moved[0], moved[-1]) == (0, edges[-1]) and all(np.diff(moved) >= np.diff(edges).clip(max=2))
+
+
+def test_cuts_share_out_every_word_and_frame_in_order():
+    random = np.random.default_rng(0)
+    for _ in range(300):
+        written = random.integers(2, 9, random.integers(0, 60)).tolist()
+        words = list(written)
+        for at in random.integers(0, 60, random.integers(0, 5)):
+            words[at : at + random.integers(12)] = random.integers(2, 9, random.integers(12)).tolist()
+        heard = np.array([(word, 10 * at + 1, 10 * at + 9) for at, word in enumerate(words)], int).reshape(-1, 3)
+        frames = 10 * len(words) + 5
+        cuts = np.array(choose_cuts(written, heard, list(range(70, frames, 70)), frames))
+        assert cuts[0].tolist() == [0, 0] and cuts[-1].tolist() == [frames, len(written)]
+        assert np.diff(cuts, axis=0).min() >= 0
+
+
+def test_a_folder_gives_tiers_as_its_data_directory_does(run, trained, said, tmp_path):
+    texts = {said[0].id: "\u201c" + ", ".join(said[0].words).title() + "!\u201d"}
+    run("align", lay_out(tmp_path / "src", said, texts), trained / "model", tmp_path / "a", "--jobs", 9)
+    run("align", trained / "test", trained / "model", tmp_path / "b", "--jobs", 1)
+    assert (tmp_path / "a/phones.ctm").read_text() == (tmp_path / "b/phones.ctm").read_text()
+    duration, tiers = read_textgrid(tmp_path / f"a/textgrids/{said[0].id}.TextGrid")
+    assert duration == soundfile.info(said[0].audio).duration
+    assert list(tiers) == ["words", "phones", "words confidence", "phones confidence"]
+    assert [text for _, _, text in tiers["words"]] == [word.title() for word in said[0].words]
+    assert {start for start, _, _ in tiers["words"]} < {start for start, _, _ in tiers["phones"]}
+    assert len(table(tmp_path / "a/suspects.csv")) <= 1
+
+
+def test_wrong_partial_and_overlong_transcripts_are_suspects(run, trained, said, tmp_path):
+    wrong, partial, overlong, unknown = [each for each in said if len(each.words) > 4][:4]
+    texts = {
+        wrong.id: " ".join("SIX" if word != "SIX" else "ONE" for word in wrong.words),
+        partial.id: " ".join(partial.words[:2]),
+        overlong.id: "SEVEN " * 100,
+        unknown.id: " ".join(["=SUM(A1)", *unknown.words[1:]]),
+    }
+    run("align", lay_out(tmp_path / "src", said, texts), trained / "model", tmp_path)
+    suspects = {row["utterance"]: row for row in table(tmp_path / "suspects.csv")}
+    assert set(list(suspects)[:3]) == {wrong.id, partial.id, overlong.id}
+    assert unknown.id not in suspects
+    assert "not in the transcript" in suspects[partial.id]["problem"]
+    assert "needs 1500 frames" in (tmp_path / "align.failed").read_text()
+    assert (tmp_path / "align.missing").read_text() == "=SUM(A1 1\n"
+    assert next(row[3] for row in ctm(tmp_path / "phones.ctm") if row[0] == unknown.id) == "<spn>"
+    assert any(row["text"].startswith("'=SUM") for row in table(tmp_path / "utterances.csv"))
+
+
+def test_the_users_tiers_are_kept_exactly_and_speakers_get_their_own(run, trained, said, tmp_path):
+    (tmp_path / "src").mkdir()
+    _, middle, end = join(tmp_path / "src/talk.wav", [said[0], said[-1]])
+    first, second = " ".join(said[0].words), " ".join(said[-1].words)
+    mine = [
+        Tier("IntervalTier", "Bo", 0, end, [(0, 1e-05, ""), (1e-05, middle, ""), (middle, end, f" {second} ")]),
+        Tier("TextTier", "Ana - words", 0, end, []),
+        Tier("IntervalTier", "Ana", 0, end, [(0, middle + 0.0123456789, first), (middle + 0.0123456789, end, "")]),
+    ]
+    write_textgrid(path := tmp_path / "src/talk.TextGrid", end, {}, mine)
+    before = write(path, SAVED_AS["utf-16"](path.read_text())).read_bytes()
+    run("align", tmp_path / "src", trained / "model", tmp_path / "src", "--no-confidence")
+    tiers = read_tiers(tmp_path / "src/textgrids/talk.TextGrid")[1]
+    assert tiers[:3] == mine and path.read_bytes() == before
+    assert [tier.name for tier in tiers[3:]] == ["Ana - words 2", "Ana - phones", "Bo - words", "Bo - phones"]
+    assert " ".join(text for start, _, text in tiers[5].entries if text and start >= middle) == second
+
+
+def test_overlapping_labels_go_to_a_further_tier(tmp_path):
+    write_textgrid(tmp_path / "a", 3, {"words": [(0, 2, "a"), (1, 3, "b"), (2, 3, "c")]})
+    assert read_textgrid(tmp_path / "a").tiers == {"words": [(0, 2, "a"), (2, 3, "c")], "words 2": [(1, 3, "b")]}
+
+
+def test_a_lexicon_adds_words_in_the_models_phones(run, trained, said, tmp_path):
+    one = next(each for each in said if "ONE" in each.words)
+    source = lay_out(tmp_path / "src", [one], {one.id: " ".join(one.words).replace("ONE", "won")})
+    run("align", source, trained / "model", tmp_path, "--lexicon", write(tmp_path / "more", "WON W AH1 N\n"))
+    assert all(score > 0.3 for *_, score in ctm(tmp_path / "words.ctm")) and not (tmp_path / "align.missing").exists()
+    flags = "--lexicon", write(tmp_path / "more", "WON W UX N\n")
+    assert "no phone UX" in run("align", source, trained / "model", tmp_path, *flags, fails=True).stderr
+
+
+def test_one_utterance_trains_a_model_that_spells_new_words_with_unseen_phones(run, said, tmp_path):
+    run("prepare", "folder", lay_out(tmp_path / "src", said[:1]), data := tmp_path / "data")
+    run("mfcc", data)
+    run("formants", data)
+    run("lang", tmp_path / "lang", "--text", write(tmp_path / "text", f"a JAB {' '.join(said[0].words)}"))
+    run("init", data, tmp_path / "first", "--lang", tmp_path / "lang", "--jobs", 4)
+    run("train", data, tmp_path / "first", tmp_path / "model", "--iterations", 2, "--jobs", 4)
+    write(data / "text", f"{said[0].id} Baj ¿Añ? {' '.join(said[0].words[1:])}")
+    run("align", data, tmp_path / "model", tmp_path / "out")
+    assert [row[3] for row in ctm(tmp_path / "out/phones.ctm")[:5]] == ["b", "a", "j", "a", "<spn>"]
+
+
+def test_a_long_recording_survives_missing_and_extra_passages(run, trained, said, tmp_path):
+    (tmp_path / "src").mkdir()
+    starts = join(tmp_path / "src/talk.wav", said)
+    parts = [" ".join(each.words) for each in said]
+    write(tmp_path / "src/talk.txt", "\n".join([*parts[3:14], *parts[17:25], "NINE " * 20, *parts[25:]]))
+    run("align", tmp_path / "src", trained / "model", tmp_path / "long")
+    run("align", trained / "test", trained / "model", tmp_path / "short")
+    offsets = {each.id: starts[at] for at, each in enumerate(said) if at >= 3 and not 14 <= at < 17}
+    expected = [(offsets[key] + a, text) for key, a, _, text, _ in ctm(tmp_path / "short/words.ctm") if key in offsets]
+    found = ctm(tmp_path / "long/words.ctm")
+    near = [any(text == row[3] and abs(start - row[1]) < 0.1 for row in found) for start, text in expected]
+    assert np.mean(near) > 0.95
+    suspects = table(tmp_path / "long/suspects.csv")
+    for time in (starts[1], starts[15], starts[25]):
+        assert any(float(row["start"]) - 1 < time < float(row["end"]) + 1 for row in suspects)
+    assert sum(float(row["end"]) - float(row["start"]) for row in suspects) < 0.3 * starts[-1]
+
+
+def test_an_hour_is_aligned_and_transcribed_in_little_memory(trained, said, tmp_path):
+    (tmp_path / "src").mkdir()
+    chosen = [said[at] for at in np.random.default_rng(0).integers(len(said), size=1600)]
+    assert join(tmp_path / "src/hour.wav", chosen)[-1] > 3600
+    words = [word for each in chosen for word in each.words]
+    write(tmp_path / "src/hour.txt", " ".join(words))
+    peaks, printed = zip(
+        measured("align", tmp_path / "src", trained / "model", tmp_path / "out", "--no-textgrids"),
+        measured("transcribe", trained / "model", tmp_path / "src/hour.wav", "--graph", trained / "graph"),
+        strict=True,
+    )
+    (tmp_path / "src/hour.wav").unlink()
+    assert max(peaks) < 700e6
+    assert [row[3] for row in ctm(tmp_path / "out/words.ctm")] == words
+    assert edit_distance(words, printed[1].split()) < 0.1 * len(words)
+
+
+def test_vowels_are_measured_in_context_and_normalised(run, trained, tmp_path):
+    run("vowels", trained / "test", trained / "model", tmp_path, "--points", "25,50")
+    run("align", trained / "test", trained / "model", tmp_path)
+    rows = table(tmp_path / "vowels.csv")
+    spans = [(key, start, text) for key, start, _, text, _ in ctm(tmp_path / "phones.ctm") if text[0] in "AEIOU"]
+    assert [(row["recording"], float(row["start"]), row["vowel"]) for row in rows] == spans
+    assert {(row["previous"], row["vowel"], row["next"]) for row in rows if row["word"] == "SIX"} == {("S", "IH", "K")}
+
+    def values(name, **where):
+        return np.array([float(row[name]) for row in rows if row[name] and where.items() <= row.items()])
+
+    own = values("f2_lobanov_50", speaker=rows[0]["speaker"])
+    assert (own.mean(), own.std(ddof=1)) == pytest.approx((0, 1), abs=0.01)
+    assert values("f2_lobanov_50", vowel="IY").mean() > 1 and values("f1_lobanov_25", vowel="AY").mean() > 0.5
+    assert 70 < np.median(values("f0")) < 350 and 0 < np.median(values("f1_sd_50")) < 100
+
+
+def test_digital_silence_has_no_formants(run, trained, tmp_path):
+    write(tmp_path / "src/a.txt", "TWO")
+    soundfile.write(tmp_path / "src/a.wav", np.zeros(16000), 16000)
+    run("vowels", tmp_path / "src", trained / "model", tmp_path)
+    (row,) = table(tmp_path / "vowels.csv")
+    assert not any(value for name, value in row.items() if name.startswith("f"))
+    assert (
+        "no phone X" in run("vowels", tmp_path / "src", trained / "model", tmp_path, "--phones", "X", fails=True).stderr
+    )
