@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from mlseg.model.model import Model
+from mlseg.model.parameters import noise_matrices
 from mlseg.model.tree import FIRST_SPEECH_PHONE
 
 
@@ -15,11 +16,12 @@ def count_parameters(model: Model) -> int:
     (components, varying, hidden, _), dimension = own.covariances.shape, model.frontend.dimension
     noise = dimension if settings.covariance == "diagonal" else dimension * (dimension + 1) // 2
     return int(
-        components * (1 + noise + varying * hidden * (hidden + 1) // 2)
+        components * (1 + varying * hidden * (hidden + 1) // 2)
+        + noise_matrices(own, settings) * noise
         + own.means.size
         + (model.classifier.network.parameters.size if model.classifier else 0)
         + own.offsets.size * (settings.offsets != "none")
-        + sum(array.size for array in own.mapping.arrays.values() if array.dtype.kind == "f")
+        + own.mapping.learnt_numbers
         + own.durations.size + np.count_nonzero(own.transitions) - 3 * len(own.durations)
     )  # fmt: skip
 

@@ -1,16 +1,16 @@
 """A spectrogram with formant tracks and their uncertainty."""
 
-import librosa
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.lib.stride_tricks import sliding_window_view
 
 from mlseg.features.cepstra import frame_times
 from mlseg.formants import columns
 from mlseg.runtime.jit import Array
 
 COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7")
-_INTERVAL = 1.645  # standard deviations each side that hold 90%
+INTERVAL = 1.645  # standard deviations each side that hold 90%
 _WINDOW_SECONDS = 0.006
 _RANGE_DB = 60
 _MAX_COLUMNS = 4000
@@ -20,8 +20,9 @@ def draw_spectrogram(axes: Axes, samples: Array, rate: int, start: float = 0.0, 
     """A wide-band spectrogram of samples whose first is at the time `start`."""
     hop = max(rate // 1000, len(samples) // _MAX_COLUMNS)
     window = round(_WINDOW_SECONDS * rate)
-    magnitudes = np.abs(librosa.stft(np.diff(samples), n_fft=4 * window, win_length=window, hop_length=hop))
-    levels = librosa.amplitude_to_db(magnitudes, ref=max(magnitudes.max(), 1.0), top_db=_RANGE_DB)
+    frames = sliding_window_view(np.pad(np.diff(samples), (window + 1) // 2), window)[::hop]
+    magnitudes = np.abs(np.fft.rfft(frames * np.hanning(window), 4 * window)).T
+    levels = 20 * np.log10(np.maximum(magnitudes / max(magnitudes.max(), 1.0), 1e-9))
     end = start + len(samples) / rate
     extent = (start, end, 0, rate / 2)
     axes.imshow(levels, cmap="Greys", origin="lower", aspect="auto", extent=extent, vmin=-_RANGE_DB, vmax=5)
@@ -32,7 +33,7 @@ def draw_tracks(axes: Axes, table: Array, start: float = 0.0) -> None:
     """Rows of a formant archive: solid where measured and dotted elsewhere, each within its 90% interval."""
     times = start + frame_times(len(table))
     for k, colour in enumerate(COLOURS):
-        track, reach = table[:, columns.FREQUENCY][:, k], _INTERVAL * table[:, columns.DEVIATION][:, k]
+        track, reach = table[:, columns.FREQUENCY][:, k], INTERVAL * table[:, columns.DEVIATION][:, k]
         measured = table[:, columns.MEASURED] > k
         band = times, track - reach, track + reach
         axes.fill_between(*band, color=colour, alpha=0.07, linewidth=0)

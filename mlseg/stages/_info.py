@@ -4,8 +4,7 @@ from typing import Annotated, Any
 
 import yaml
 
-from mlseg.model.model import read_model
-from mlseg.model.summary import summarise
+from mlseg.report.description import describe
 from mlseg.runtime.stage import stage
 
 
@@ -21,12 +20,16 @@ class Description(dict[str, Any]):
 
 
 @stage
-def info(model: Path, *, json: Annotated[bool, "Print JSON."] = False) -> Description:
-    """Describe MODEL: its sizes, weights and settings.
+def info(path: Path, *, json: Annotated[bool, "Print JSON."] = False) -> Description:
+    """Describe PATH: a model, a graph, a Kaldi archive (.ark) or its index (.scp). A folder stands for its main file.
+
+    A model and a graph go together if they show the same `tree`. All of the file is read, so damage is found.
 
     Example:
       mlseg info exp/segmental --json
+      mlseg info exp/graph
+      mlseg info data/train/feats.scp
     """
-    description = Description(summarise(read_model(model)))
+    description = Description(describe(path))
     description.as_json = json
     return description

@@ -1,0 +1,133 @@
+"""A test utterance as the recogniser heard it: its segments and hidden formants, over a spectrogram."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from mlseg.features.anchors import formant_sums
+from mlseg.features.audio import AudioSettings, read_audio
+from mlseg.features.cepstra import frame_times
+from mlseg.features.corpus import Item, read_corpus
+from mlseg.formants import columns
+from mlseg.formants.spectra import RATE
+from mlseg.formants.tracker import FormantSettings, track_utterance
+from mlseg.formats.ctm import seconds
+from mlseg.language.lexicon import SILENCE
+from mlseg.language.scoring import UtteranceScore
+from mlseg.model.alignment import FRAMES, phones_of, read_alignment
+from mlseg.model.hidden_formants import HiddenLayer
+from mlseg.model.model import read_model
+from mlseg.report.spectrogram import COLOURS, INTERVAL, draw_spectrogram
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.jit import Array
+from mlseg.runtime.progress import Tally
+from mlseg.runtime.workers import Workers
+from mlseg.training.store import with_stored_alignments
+
+_SHOWN_FRAMES = 300
+_MARGIN_FRAMES = 15
+_SCALE_FRAMES = 3000  # of a speaker's speech, tracked to find their mean and spread
+_CEILING = 4500.0
+
+
+class _Label(NamedTuple):
+    begin: int
+    end: int
+    text: str
+
+
+class Listener:
+    """One system's decoding of one test set."""
+
+    def __init__(self, run: Path, system: str, settings: AudioSettings) -> None:
+        self._model = read_model(run / "exp" / system / "tuned")
+        corpus = read_corpus(run / "data" / "test", Workers(), Tally("report"))
+        self._model.check_features(corpus)
+        corpus = with_stored_alignments(run / "exp" / system / "decode", self._model, corpus)
+        self._items = {item.id: item for item in corpus.items}
+        self._tracking = FormantSettings(channel=settings.channel, allow_pipes=settings.allow_pipes)
+
+    def _part(self, item: Item, begin: int, end: int) -> Item:
+        start = item.utterance.start
+        return item._replace(
+            utterance=replace(item.utterance, start=start + begin / 100, end=start + end / 100 + 0.015)
+        )
+
+    def _hidden_formants(self, item: Item, alignment: Array) -> tuple[Array, Array]:
+        """From cepstra alone, then put on the speaker's own scale."""
+        sums, frames = [], 0
+        for other in (item, *(other for other in self._items.values() if other is not item)):
+            if other.speaker.name == item.speaker.name and frames < _SCALE_FRAMES:
+                part = self._part(other, 0, min(other.frames, _SCALE_FRAMES))
+                sums.append(formant_sums(track_utterance(part.utterance, self._tracking)))
+                frames += other.frames
+        speaker = item.speaker._replace(formants=np.sum(sums, axis=0))
+        return HiddenLayer(self._model).formants(item._replace(speaker=speaker), alignment)
+
+    def _labels(self, alignment: Array) -> tuple[list[_Label], list[_Label]]:
+        """Phones and words, without silence."""
+        phones, known = phones_of(alignment, self._model.tree), self._model.pronunciations
+        sounds, words, begin, word_begin = [], [], 0, 0
+        for phone, end, entry in zip(phones.phone, phones.frames.cumsum().tolist(), phones.word, strict=True):
+            if phone != SILENCE:
+                sounds.append(_Label(begin, end, self._model.lexicon.phones[phone]))
+            if entry > 0:
+                words.append(_Label(word_begin, end, known.words[known.word[entry]]))
+            begin, word_begin = end, end if entry >= 0 else word_begin
+        return sounds, words
+
+    def figure(self, utterance: UtteranceScore) -> Figure:
+        """Up to three seconds, which include the first error."""
+        if (item := self._items.get(utterance.id)) is None:
+            raise MlsegError(f"{utterance.id}: has no features")
+        alignment = read_alignment(item)
+        phones, words = self._labels(alignment)
+        begin, end = _window(words, utterance, item.frames)
+        part, tracking = self._part(item, begin, end).utterance, self._tracking
+        samples = read_audio(part, RATE, channel=tracking.channel, allow_pipes=tracking.allow_pipes)
+
+        figure = Figure(figsize=(10, 3.9), layout="constrained")
+        axes, tiers = figure.subplots(2, sharex=True, height_ratios=(6, 1))
+        figure.get_layout_engine().set(h_pad=0.02, hspace=0)  # type: ignore[union-attr, call-arg]
+        draw_spectrogram(axes, samples, RATE, begin / 100, _CEILING)
+        edges = alignment[:, FRAMES].cumsum()
+        edges = edges[(edges > begin) & (edges < end)]
+        axes.vlines([seconds(edge) for edge in edges], 0.96 * _CEILING, _CEILING, color="black", linewidth=0.6)
+        spoken = np.zeros(item.frames, bool)
+        for row, labels in enumerate((words, phones)):
+            for first, last, text in (label for label in labels if label.end > begin and label.begin < end):
+                spoken[first:last] = True
+                left, right = seconds(max(first, begin)), seconds(min(last, end))
+                tiers.barh(row, right - left, 1, left, color="#f1f3f5", edgecolor="#888", linewidth=0.5)
+                tiers.text((left + right) / 2, row, text, ha="center", va="center", fontsize=9 - 2 * row, clip_on=True)
+                axes.vlines([left, right], 0, _CEILING, color="#555", linewidth=0.4, alpha=0.6)
+        if self._model.settings.formants:
+            times, tracked = frame_times(item.frames)[begin:end], track_utterance(part, tracking)[: end - begin]
+            hertz, deviation = (
+                np.where(spoken[:, None], values, np.nan)[begin:end]
+                for values in self._hidden_formants(item, alignment)
+            )
+            for k, (track, reach) in enumerate(zip(hertz.T, INTERVAL * deviation.T, strict=True)):
+                seen = np.where(tracked[:, columns.MEASURED] > k, tracked[:, k], np.nan)
+                axes.fill_between(times, track - reach, track + reach, color=COLOURS[k], alpha=0.2, linewidth=0)
+                axes.plot(times, track, color=COLOURS[k], linewidth=1.6, label=f"hidden F{k + 1}", zorder=3)
+                dots = axes.plot(times[: len(seen)], seen, "o", color="#ffd21f", markersize=2.2, mec="black", mew=0.25)
+            dots[0].set_label("tracker")
+            axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, borderpad=0, fontsize=9)
+        axes.set(xlabel="", xlim=(seconds(begin), seconds(end)))
+        axes.tick_params(bottom=False)
+        axes.set_title(utterance.id, loc="left", fontsize=10)
+        tiers.set(xlabel="Time (s)", ylim=(-0.5, 1.5), yticks=(0, 1), yticklabels=("words", "phones"))
+        return figure
+
+
+def _window(words: list[_Label], utterance: UtteranceScore, frames: int) -> tuple[int, int]:
+    if not words:
+        return 0, min(frames, _SHOWN_FRAMES)
+    wrong = next((index for index, (ref, hyp) in enumerate(utterance.alignment) if ref != hyp), 0)
+    first, last = max(0, words[0].begin - _MARGIN_FRAMES), min(frames, words[-1].end + _MARGIN_FRAMES)
+    begin = max(first, min(words[min(wrong, len(words) - 1)].begin - _SHOWN_FRAMES // 3, last - _SHOWN_FRAMES))
+    return begin, min(last, begin + _SHOWN_FRAMES)
