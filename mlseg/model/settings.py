@@ -37,7 +37,7 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
     mapping: Annotated[str, about("Synthesis mapping: linear, polynomial, network, formant or identity.")] = "linear"
     mapping_classes: Annotated[Literal["global", "broad", "phone"], about("States that share a mapping.")] = "phone"
     network_units: Annotated[int, about("Hidden units in a network mapping.", ge=1, le=1024)] = 32
-    stiffness: Annotated[float, about("Penalty on a mapping's bending within the spread of one state.", ge=0)] = 1.0
+    stiffness: Annotated[float, about("Penalty on a mapping's bending within the spread of one state.", ge=0)] = 3.0
     offsets: Annotated[
         Literal["none", "confined", "free"],
         about("A state's own acoustic offsets: none, confined to what the mapping cannot carry, or free."),

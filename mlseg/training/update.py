@@ -78,15 +78,19 @@ def _moments(old: Parameters, factors: Array, ww: Array, wy: Array, precision: A
     that scores use in its place.
     """
     shapes, middle = old.basis.values[-1], old.means[:, :1]
-    (terms, longest), axes = shapes.shape, factors.shape[1]
-    points = np.concatenate([shapes.T @ old.means, middle + factors, middle - factors, middle], axis=1)
-    projection = np.zeros((terms + 2 * axes, points.shape[1]))
+    (terms, longest), (_, axes, size) = shapes.shape, factors.shape
+    steps = np.sqrt((shapes**2).mean(1)).clip(0.1).repeat(size)[:axes, None]  # how far each term moves x
+    oblique = np.linalg.qr(np.random.default_rng(0).standard_normal((min(axes, size),) * 2))[0] @ factors[:, :size]
+    moves = np.concatenate([steps * factors, oblique], axis=1)
+    points = np.concatenate([shapes.T @ old.means, middle + moves, middle - moves, middle], axis=1)
+    count = moves.shape[1]
+    projection = np.zeros((terms + axes + count, points.shape[1]))
     projection[:terms, :longest] = np.linalg.pinv(shapes.T)
-    projection[terms:, longest:-1] = np.kron([[0.5, -0.5], [1, 1]], np.eye(axes))
-    projection[terms + axes :, -1] = -2
-    ww, bends = np.pad(ww, ((0, 0), (0, axes), (0, axes))), np.arange(terms + axes, terms + 2 * axes)
+    projection[terms : terms + axes, longest:-1] = np.kron([0.5, -0.5], np.eye(axes, count)) / steps
+    projection[terms + axes :, longest:] = np.hstack([np.eye(count), np.eye(count), np.full((count, 1), -2)])
+    ww, bends = np.pad(ww, ((0, 0), (0, count), (0, count))), terms + axes + np.arange(count)
     ww[:, bends, bends] = stiffness
-    return Moments(old.classes, points, ww, np.pad(wy, ((0, 0), (0, axes), (0, 0))), precision, projection)
+    return Moments(old.classes, points, ww, np.pad(wy, ((0, 0), (0, count), (0, 0))), precision, projection)
 
 
 def _fixed_means(

@@ -7,7 +7,11 @@ Resonances of frequency f_p and bandwidth b_p have the LPC cepstra
 and the log power spectrum 2 sum_n c_n cos(2 pi n f / fs). Averaging that under each mel filter, the cosine transform,
 normalisation and the model's projection are all linear, so they fold into a matrix. The projection spans several
 frames, so the cepstra are found shortly before and after the frame, from the formants' deltas, and joined by a line.
+
+Each class also learns how deeply each resonance marks its spectrum: in silence or a fricative, hardly at all.
 """
+
+from typing import Self
 
 import numpy as np
 
@@ -15,12 +19,12 @@ from mlseg.features.anchors import ANCHORED_FORMANTS
 from mlseg.features.cepstra import MfccSettings, cosine_transform, mel_filters
 from mlseg.features.frontend import WINDOW
 from mlseg.formats.bundle import Arrays
-from mlseg.model.mappings import Layout, Moments
+from mlseg.model.mappings import Layout, Moments, linear
 from mlseg.model.mappings._curved import CurvedMapping
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 
-BANDWIDTHS = np.array([200.0, 250.0, 350.0])  # Hz: wider than a voice's own, as analysis and averaging blur the peaks
+BANDWIDTHS = np.array([400.0, 500.0, 600.0])  # Hz: wider than one voice's, since speakers differ in the same place
 ORDERS = np.arange(1, 65)
 _TIMES = np.array([-2, 2])  # frames
 
@@ -55,22 +59,39 @@ class Mapping(CurvedMapping):
         return {
             "fixed_reading": np.pad(reading.reshape(len(reading), -1), ((0, layout.settings.free_dimensions), (0, 0))),
             "fixed_angles": np.tile(2 * np.pi * np.exp(frontend.formants[0, own]) / features.rate, len(_TIMES)),
-            "fixed_waves": waves.reshape(-1, frontend.dimension),
+            "fixed_waves": waves.reshape(-1, len(ORDERS), frontend.dimension),
+            "depths": np.ones((layout.classes, ANCHORED_FORMANTS)),
         }
 
     def _phases(self, points: Array) -> Array:
         """(..., resonances, orders): 2 pi n f / fs."""
         return (self.arrays["fixed_angles"] * np.exp(points @ self.arrays["fixed_reading"]))[..., None] * ORDERS
 
-    def curve(self, points: Array, classes: Array) -> Array:
-        waves = self.arrays["fixed_waves"]
+    def _resonances(self, points: Array) -> Array:
+        """(formants, C, n, D): what each adds to the acoustic vector, beyond what it does at x = 0."""
         cosines = np.cos(self._phases(points), dtype=np.float32) - np.cos(self._phases(np.zeros(self.hidden_dim)))
-        return (cosines.reshape(-1, len(waves)) @ waves).reshape(*points.shape[:2], -1)
+        parts = cosines.reshape(-1, *cosines.shape[2:]).swapaxes(0, 1) @ self.arrays["fixed_waves"]
+        return parts.reshape(len(_TIMES), ANCHORED_FORMANTS, *points.shape[:2], -1).sum(0)
+
+    def curve(self, points: Array, classes: Array) -> Array:
+        return np.einsum("cp,pcnd->cnd", self.arrays["depths"][classes], self._resonances(points))
 
     def curve_jacobian(self, points: Array, classes: Array) -> Array:
-        phases = self._phases(points)
-        waves = self.arrays["fixed_waves"].reshape(*phases.shape[1:], -1)
-        return np.einsum("crn,rnd->cdr", -phases * np.sin(phases), waves) @ self.arrays["fixed_reading"].T
+        phases, depths = self._phases(points), np.tile(self.arrays["depths"][classes], len(_TIMES))
+        slopes = (-depths[..., None] * phases * np.sin(phases)).swapaxes(0, 1) @ self.arrays["fixed_waves"]
+        return slopes.transpose(1, 2, 0) @ self.arrays["fixed_reading"].T
 
     def fit_curve(self, moments: Moments) -> Arrays:
         return {}
+
+    def fit(self, moments: Moments) -> Self:
+        """The depths come first, from the part of each resonance that no linear residual could supply."""
+        line, parts = linear.Mapping(self.arrays), self._resonances(moments.points)
+        sums = moments.ww @ (moments.projection @ parts)
+        straight = [line.fit(moments._replace(wy=each)).value(moments.points, moments.classes) for each in sums]
+        bends = moments.projection @ (parts - np.stack(straight)) @ moments.precision
+        members = moments.classes == np.arange(len(self.arrays["depths"]))[:, None]
+        system = np.tensordot(members, np.einsum("pcud,rcud->cpr", bends, sums), 1) + np.eye(ANCHORED_FORMANTS)
+        pull = members @ np.einsum("pcud,cud->cp", bends, moments.wy) + 1  # the ones are a weak prior of depth 1
+        deepened = type(self)(self.arrays | {"depths": np.linalg.solve(system, pull[..., None])[..., 0]})
+        return CurvedMapping.fit(deepened, moments)

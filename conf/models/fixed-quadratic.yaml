@@ -1,0 +1,6 @@
+# A fixed trajectory in the acoustic space (paper, section 5): a parabola.
+basis: quadratic
+variability: 0
+mapping: identity
+formants: false
+offsets: none

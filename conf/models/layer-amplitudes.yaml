@@ -1,0 +1,2 @@
+# An intermediate layer of three formants and their amplitudes.
+amplitudes: true

@@ -1,0 +1,3 @@
+# One noise covariance for each broad class of phones.
+mapping_classes: broad
+noise: class
