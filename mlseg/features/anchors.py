@@ -8,6 +8,7 @@ from mlseg.runtime.jit import Array
 ANCHORED_FORMANTS = 3
 MAX_OWN_TRACKS = 24
 _FIRST_DEVIATION, _FIRST_AMPLITUDE = 4, 8  # a formant archive starts with four each of frequencies, these, and those
+TRACKER_COLUMNS = _FIRST_AMPLITUDE + ANCHORED_FORMANTS  # how many of its columns are read
 _WELL_MEASURED = 0.05  # a deviation of this share of the frequency halves a frame's weight
 
 

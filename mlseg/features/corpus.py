@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.features.anchors import MAX_OWN_TRACKS, formant_sums
+from mlseg.features.anchors import MAX_OWN_TRACKS, TRACKER_COLUMNS, formant_sums
 from mlseg.features.cepstra import MfccSettings, read_feature_settings
 from mlseg.features.normalise import cepstral_sums
 from mlseg.formats.archive import Entry, read_entry, read_index
@@ -118,6 +118,8 @@ def _survey(own: bool, batch: Sequence[tuple[Entry, Entry | None]]) -> list[tupl
                 raise MlsegError(f"{formants.path}: {len(tracks)} frames, but its features have {len(cepstra)}")
             if formants and tracks is not None and own and tracks.shape[1] > MAX_OWN_TRACKS:
                 raise MlsegError(f"{formants.path}: {tracks.shape[1]} tracks, but the most is {MAX_OWN_TRACKS}")
+            if formants and tracks is not None and not own and tracks.shape[1] < TRACKER_COLUMNS:
+                raise MlsegError(f"{formants.path}: has too few columns to be from `mlseg formants`")
             results.append(
                 (len(cepstra), cepstral_sums(cepstra), None if tracks is None else formant_sums(tracks, own))
             )

@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from mlseg.formants.rules import SILENCE, apply_rules, rule_for
 from mlseg.formants.waveform import RATE, Voice, synthesise
+from mlseg.formats.wav import write_wav
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.workers import Workers
@@ -85,7 +85,7 @@ def _record_speaker(folder: Path, utterances: int, seed: int, who: tuple[str, in
         noise = noise[1:] + noise_colour * noise[:-1]
         sound = speech + noise * (noise_level * speech.std() / noise.std())
         samples = (sound * (16000 / np.abs(sound).max())).astype(np.int16)
-        soundfile.write(folder / part / speaker / f"{speaker}-{take:03d}.wav", samples, RATE)
+        write_wav(folder / part / speaker / f"{speaker}-{take:03d}.wav", samples, RATE)
         lines.append(f"{speaker}-{take:03d} {' '.join(words)}\n")
     return "".join(lines)
 

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from mlseg.formats.bundle import nest, read_bundle, unnest, write_bundle
+import numpy as np
+
+from mlseg.formats.bundle import expect, nest, read_bundle, unnest, within, write_bundle
 from mlseg.model.model import Model
 from mlseg.rescoring.by_rule import RuleModel
 from mlseg.rescoring.emission import Emission
@@ -28,6 +30,14 @@ def read_rescorer(folder: Path, model: Model) -> Rescorer:
         emission = Emission(**unnest("emission", arrays))
         if metadata["phones"] != model.lexicon.phones or emission.matrix.shape[2] != model.frontend.cepstra.shape[1]:
             raise MlsegError(f"{folder}: this rescorer was fitted for other phones or features than the model's")
+        phones, dimension = len(model.lexicon.phones), emission.matrix.shape[2]
+        _, inputs, _ = expect("matrix", emission.matrix, "f", phones, None, None)
+        expect("whitener", emission.whitener, "f", phones, dimension, dimension)
+        for name, array in arrays.items():
+            within(name, array, -1e12, 1e12)
+        within("whitener", emission.whitener.diagonal(0, 1, 2), 1e-12, 1e12)
         if "targets" in arrays:
+            expect("targets", arrays["targets"], "f", phones, inputs - 1)
+            within("inertia", np.array(metadata["inertia"], float).reshape(()), 0, 1e6)
             return TargetModel(arrays["targets"], metadata["inertia"], metadata["noisy"], emission)
         return RuleModel(metadata["phones"], emission)

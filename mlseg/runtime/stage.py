@@ -62,6 +62,13 @@ class Stage(Generic[R]):
                 raise
             cause = error.strerror or str(error)
             raise MlsegError(f"{error.filename}: {cause}" if error.filename else cause) from error
+        except SystemError as error:  # how numba passes on a Ctrl-C that comes while a kernel is returning
+            origin: BaseException = error
+            while origin.__cause__:
+                origin = origin.__cause__
+            if isinstance(origin, KeyboardInterrupt):
+                raise origin from None
+            raise
         except MemoryError as error:
             raise MlsegError("out of memory; try fewer --jobs, a narrower beam or a smaller model") from error
 

@@ -15,7 +15,10 @@ from mlseg.runtime.jit import Array
 from mlseg.runtime.output import Output
 from mlseg.runtime.settings import dump_settings, load_settings
 from mlseg.runtime.text import read_lines
-from mlseg.search.lattice import COLUMNS, SOURCE, TARGET, TRAJECTORY, WORD, integers
+from mlseg.search.lattice import COLUMNS, END, SOURCE, START, TARGET, TRAJECTORY, WORD, integers
+
+_MOST_FRAMES = 1 << 24  # 46 hours; float32 counts no further
+_LARGEST_SCORE = 1e15
 
 
 def describe_lattices(output: Output, words: Sequence[str], weights: Weights) -> None:
@@ -24,16 +27,21 @@ def describe_lattices(output: Output, words: Sequence[str], weights: Weights) ->
 
 
 def _is_sound(lattice: Array, words: int) -> bool:
-    """Whether kernels can index by it: every arc's source has been reached, and is never reached again."""
+    """Whether kernels can index by it: every source has been reached, is never reached again, and leads to the end."""
     if lattice.shape[1:] != (COLUMNS,) or not np.isfinite(lattice).all() or (lattice[:, :TRAJECTORY] < 0).any():
         return False
     if lattice[:, [SOURCE, TARGET]].max() > len(lattice) + 1 or lattice[:, WORD].max() >= words:
         return False
-    source, target = integers(lattice, SOURCE, TARGET)
+    if lattice[:, END].max() > _MOST_FRAMES or abs(lattice[:, TRAJECTORY:]).max() > _LARGEST_SCORE:
+        return False
+    source, target, start, end = integers(lattice, SOURCE, TARGET, START, END)
     reached = np.full(len(lattice) + 2, -1)
     reached[target] = np.arange(len(lattice))
     return bool(
         target.all()
+        and (start < end).all()
+        and np.isin(target[target < target.max()], source).all()
+        and source.max() < target.max()
         and (reached[source] < np.arange(len(lattice))).all()
         and ((reached[source] >= 0) | (source == 0)).all()
     )

@@ -5,16 +5,16 @@ from typing import Annotated
 from urllib.parse import quote
 
 import numpy as np
-import soundfile
 
 from mlseg.features.cepstra import frame_times
 from mlseg.formants.vocoder import vocode
 from mlseg.formats.archive import ArchiveWriter
 from mlseg.formats.datadir import Utterance, read_transcripts, write_data
 from mlseg.formats.table import write_table
+from mlseg.formats.wav import write_wav
 from mlseg.language.lexicon import NOISE, SILENCE, Lexicon
 from mlseg.model.alignment import phones_of
-from mlseg.model.generation import Chance, Speech, generate, speaks_formants
+from mlseg.model.generation import Chance, Speech, generate
 from mlseg.model.model import Model, read_model
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
@@ -79,7 +79,7 @@ def synth(
     tally, trained, said = Tally("synth"), read_model(model), []
     if trained.features is None:
         raise MlsegError(f"{model}: trained on another toolkit's features, which mlseg cannot turn into sound")
-    if settings.formant_scale != 1 and not speaks_formants(trained):
+    if settings.formant_scale != 1 and not trained.settings.formants:
         raise MlsegError(f"{model}: this model has no hidden formants to scale")
     features = trained.features
 
@@ -96,8 +96,7 @@ def synth(
                 tally.fail(key, error)
                 continue
             sound, name = vocode(speech.cepstra, speech.formants, features, settings.f0, rng), f"{quote(key, '')}.wav"
-            with output.path(name).open("wb") as file:
-                soundfile.write(file, sound * (_PEAK / np.abs(sound).max()), features.rate, format="WAV")
+            write_wav(output.path(name), sound * (_PEAK / np.abs(sound).max()), features.rate)
             archive.write(key, speech.cepstra.astype(np.float32))
             said.append(Utterance(key, "synth", key, str(output.folder / name), words=tokens))
             tally.done += 1
