@@ -1,0 +1,9 @@
+trajectory: 1.0
+variability: 0.1
+duration: 4.4
+network: 2.0
+lm: 28.6
+word_penalty: 0.5
+sharpness: 0.8
+confidence_slope: 1.0
+confidence_shift: 0.0
