@@ -66,6 +66,15 @@ def _project(weights: Array, at: int, ahead: int, block: Array, columns: int) ->
     return _tile(weights, at, ahead, block, columns)[:4] + _tile(weights, at + 4, ahead, block, columns)[:4]
 
 
+@bare_helper
+def sketch_block(tables: Tables, block: Array, scores: Array) -> None:
+    """Fill `scores`, (components rounded up to whole tiles, LANES), with the rough scores of sixteen frames."""
+    for tile in range(len(tables.sketch)):
+        values = _project(tables.sketch, tile * len(block) * TILE, len(block) * TILE, block, len(block))
+        for i in range(TILE):
+            store(scores, (tile * TILE + i) * LANES, values[i])
+
+
 @inlined
 def _add_row(tables: Tables, component: int, row: int, span: int, scratch: Scratch) -> None:
     """Add one row's part to every segment's score, from `span` running sums that grow back from the last frame."""

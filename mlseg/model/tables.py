@@ -36,6 +36,7 @@ class Tables(NamedTuple):
     ending: Array  # (S, LANES) log P(duration = d)
     lasting: Array  # (S, LANES) the best that a segment which has lasted d frames can still get for its duration
     transitions: Array  # (S, JUMPS) log-probabilities
+    sketch: Array  # tiles of [1, y] weights: a rough frame score for each component, by which search looks ahead
 
 
 def _tiles(rows: Array, means: Array, triangular: bool) -> list[Array]:
@@ -69,6 +70,14 @@ def _moderated(parameters: Parameters, share: float) -> Parameters:
     noise = parameters.noise + (1 - share) * loading @ covariances[:, 0] @ loading.mT
     covariances[:, 0] *= share
     return replace(parameters, covariances=covariances, noise=noise)
+
+
+def _sketch(parameters: Parameters) -> Array:
+    """Log-likelihoods, less what they have in common, if every component had the average noise and no trajectory."""
+    means, frames = parameters.linearised.means[:, 0], parameters.frames + 1
+    rows = means @ np.linalg.inv(np.tensordot(frames / frames.sum(), parameters.noise, 1))
+    affine = np.column_stack([-0.5 * (rows * means).sum(1), rows]).astype(np.float32)
+    return np.resize(affine, (-(-len(affine) // TILE), TILE, affine.shape[1])).mT.copy()
 
 
 def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
@@ -112,4 +121,5 @@ def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
         ending,
         np.ascontiguousarray(np.maximum.accumulate(ending[:, ::-1], axis=1)[:, ::-1]),
         transitions,
+        _sketch(parameters) * np.float32(scale),
     )

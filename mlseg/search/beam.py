@@ -13,10 +13,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.model.scorer import Scratch, load_block, score_block
+from mlseg.model.scorer import Scratch, load_block, score_block, sketch_block
 from mlseg.model.tables import Tables
 from mlseg.runtime.jit import Array, bare_helper, bare_kernel, float32, inlined, int64
-from mlseg.runtime.lanes import LANES, first_at_least, lane, largest, load, maximum, shift_in, splat, store, transpose
+from mlseg.runtime.lanes import (
+    LANES,
+    first_at_least,
+    lane,
+    largest,
+    load,
+    maximum,
+    prefetch,
+    shift_in,
+    splat,
+    store,
+    transpose,
+)  # fmt: skip
 from mlseg.search.contexts import FINAL, JUMP_MASK, LABEL, START
 
 RECORD = np.dtype([("node", "i4"), ("time", "i4"), ("score", "f4")])
@@ -28,6 +40,7 @@ ACTIVE, INSTANCES, RECORDS, LINKS, WAITING, FULL, LAST = range(7)
 
 _FIRST_WORD_MARK = 3 * LABEL  # lower marks have no label, or silence's
 _BINS = 48
+ROWS = LANES + 1  # one spare, since a stride of a power of two would use few of the cache's sets
 _NEVER = float32(-np.inf)
 
 
@@ -41,6 +54,7 @@ class Limits(NamedTuple):
     min_active: int  # the beam widens, at most to twice its width, to keep this many nodes
     max_active: int
     every_duration: bool  # link each duration of a segment, not only the best
+    look_ahead: bool  # enter a node only if the next two frames, roughly scored, would leave it within the beam
 
 
 class Memory(NamedTuple):
@@ -54,7 +68,9 @@ class Memory(NamedTuple):
     records: Array  # RECORD
     links: Array  # LINK
     waiting: Array  # this frame's records at nodes that emit nothing
-    segments: Array  # (S, LANES, LANES) segment scores: [state, last frame, d - 1]
+    segments: Array  # (S, ROWS, LANES) segment scores: [state, last frame, d - 1]
+    coming: Array  # (1 + D, LANES) like `Scratch.block`, but the sum of the two frames that come after each
+    outlook: Array  # (components or more, LANES) how much worse than the best each state should fit those frames
     scored: Array  # (S,) the block that those are for
     needed: Array  # (S + 1,) work space
     mixture: Array  # (LANES, LANES) work space
@@ -135,7 +151,10 @@ def _leave(
                 total += tables.transitions[state, arc.mark & JUMP_MASK]
             if arc.mark >= _FIRST_WORD_MARK:
                 total -= float32(limits.word_penalty)
-        if total > floor:
+        if total <= floor:
+            continue
+        entered = nodes[target].state
+        if entered < 0 or not limits.look_ahead or total + memory.outlook[entered, (time - 1) & (LANES - 1)] > floor:
             _arrive(memory, nodes, limits, target, time, source, at if at >= first else REPEAT, total, total - entry)
 
 
@@ -188,7 +207,30 @@ def _score_states(memory: Memory, tables: Tables, scratch: Scratch, block: int, 
                 if component > first:
                     scores = maximum(scores, load(memory.mixture, at))
                 store(memory.mixture, at, scores)
-        transpose(memory.mixture, memory.segments, state * LANES * LANES)
+        transpose(memory.mixture, memory.segments, state * ROWS * LANES)
+
+
+@bare_helper
+def _look_ahead(memory: Memory, tables: Tables, features: Array, time: int, extra: Array, extra_at: int) -> None:
+    coming, outlook, states, last = memory.coming, memory.outlook, len(tables.ending), len(features) - 1
+    for step in range(LANES):
+        first, second = min(time + step + 1, last), min(time + step + 2, last)
+        coming[0, step] = 2
+        for i in range(features.shape[1]):
+            coming[1 + i, step] = features[first, i] + features[second, i]
+    sketch_block(tables, coming, outlook)
+    best = splat(_NEVER)
+    for state in range(states):
+        scores = splat(_NEVER)
+        for component in range(tables.first_component[state], tables.first_component[state + 1]):
+            scores = maximum(scores, load(outlook, component * LANES))
+        if len(extra) > 1:
+            at = state * extra.shape[1] + extra_at
+            scores = scores + load(extra, at + 1) + load(extra, at + 2)
+        store(outlook, state * LANES, scores)
+        best = maximum(best, scores)
+    for state in range(states):
+        store(outlook, state * LANES, load(outlook, state * LANES) - best)
 
 
 @bare_helper
@@ -201,9 +243,9 @@ def _extend(memory: Memory, tables: Tables, step: int) -> float:
         state = int64(instance.state)
         entries = shift_in(load(memory.entries, held * LANES), instance.entry) - level
         store(memory.entries, held * LANES, entries)
-        promise = largest(
-            entries + load(memory.segments, (state * LANES + step) * LANES) + load(tables.lasting, state * LANES)
-        )
+        at = (state * ROWS + step) * LANES
+        prefetch(memory.segments, at + LANES)
+        promise = largest(entries + load(memory.segments, at) + load(tables.lasting, state * LANES))
         instance.entry, instance.promise = _NEVER, promise
         best = max(best, promise)
     return best
@@ -245,7 +287,8 @@ def advance(
 ) -> int:  # fmt: skip
     """Search frames `begin` to `end`, or until the trellis is nearly full. Returns the frame reached.
 
-    `extra` is (S, frames) more frame scores, starting at the block boundary `extra_begin`; or one row of zeros.
+    `extra` is (S, frames) more frame scores, from the block boundary `extra_begin` to a block past `end`; or one row
+    of zeros.
     """
     counts = memory.counts
     if begin == 0:
@@ -261,6 +304,8 @@ def advance(
         step = time & (LANES - 1)
         if step == 0:
             load_block(features, time, min(time + LANES, len(features)), scratch.block)
+            if limits.look_ahead:
+                _look_ahead(memory, tables, features, time, extra, time - extra_begin)
         _score_states(memory, tables, scratch, time // LANES, extra, time - step - extra_begin)
         memory.best[0] = best = _extend(memory, tables, step)
         floor = _prune(memory, limits, best, limits.beam if time + 1 < len(features) else np.inf)
@@ -268,7 +313,7 @@ def advance(
             held = int64(memory.order[i])
             node, state = int64(memory.instances[held].node), int64(memory.instances[held].state)
             entries = load(memory.entries, held * LANES)
-            exits = entries + load(memory.segments, (state * LANES + step) * LANES) + load(tables.ending, state * LANES)
+            exits = entries + load(memory.segments, (state * ROWS + step) * LANES) + load(tables.ending, state * LANES)
             top = largest(exits)
             if top <= floor:
                 continue

@@ -33,13 +33,13 @@ _SMALL_GRAPH = 100_000
 
 
 class SearchSettings(WeightOverrides, frozen=True, kw_only=True):
-    beam: Annotated[float, about("Search beam, in units of LM log-probability.", gt=0)] = 11.0
+    beam: Annotated[float, about("Search beam, in units of LM log-probability.", gt=0)] = 14.0
     min_active: Annotated[int, about("The beam widens, up to double, to keep this many graph nodes.", ge=0)] = 300
-    max_active: Annotated[int, about("Most graph nodes active in a frame.", ge=10)] = 3000
+    max_active: Annotated[int, about("Most graph nodes active in a frame.", ge=10)] = 8000
     adapt_passes: Annotated[
         int, about("Passes that estimate speaker transforms; 0 is two for a large graph and four for a small.", ge=0)
     ] = 0
-    adapt_beam: Annotated[float, about("Search beam in those passes.", gt=0)] = 8.0
+    adapt_beam: Annotated[float, about("Search beam in those passes.", gt=0)] = 9.0
 
 
 class Result(NamedTuple):
@@ -106,12 +106,15 @@ def prepare_search(
     model.check_features(corpus)
     tables = compile_tables(model.parameters, weights)
     limits = make_limits(weights, settings.beam, lattice_beam, (settings.min_active, settings.max_active))
+    limits = limits._replace(look_ahead=graph is not None)
     plan = Pass(model, weights, tables, limits, graph)
     if model.unadapted is None:
         return plan, corpus
     plan = replace(plan, unadapted=compile_tables(model.unadapted, weights))
-    active = settings.min_active, max(settings.min_active, settings.max_active // 3)
-    early = replace(plan, limits=make_limits(weights, min(settings.beam, settings.adapt_beam), 0.0, active))
+    beam, most = min(settings.beam, settings.adapt_beam) * weights.lm, settings.max_active // 5
+    early = replace(
+        plan, limits=limits._replace(beam=beam, lattice_beam=0.0, max_active=max(settings.min_active, most))
+    )
     passes = settings.adapt_passes or (1 if graph is None else 4 if len(graph.nodes) < _SMALL_GRAPH else 2)
     for number in range(passes):
         sample = adaptation_sample(corpus, MAX_FRAMES if number == passes - 1 else _FIRST_FRAMES)

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from mlseg.model.scorer import aligned, make_scratch
-from mlseg.model.tables import Tables
+from mlseg.model.tables import TILE, Tables
 from mlseg.model.weights import Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.lanes import LANES
-from mlseg.search.beam import ACTIVE, FULL, INSTANCE, LAST, LINK, LINKS, RECORD, RECORDS, Limits, Memory, advance
+from mlseg.search.beam import ACTIVE, FULL, INSTANCE, LAST, LINK, LINKS, RECORD, RECORDS, ROWS, Limits, Memory, advance
 from mlseg.search.graph import Graph
 from mlseg.search.trellis import Trellis, compact
 
@@ -26,10 +26,12 @@ def make_limits(
     lattice_beam: float = 0.0,
     active: tuple[int, int] = (0, 5000),
     every_duration: bool = False,
+    look_ahead: bool = False,
 ) -> Limits:
     """Beams are given in units of LM log-probability, as Kaldi's are. `active` is the fewest and most nodes to keep."""
     scale = float(weights.lm)
-    return Limits(beam * scale, lattice_beam * scale, scale, weights.word_penalty * scale, *active, every_duration)
+    penalty = weights.word_penalty * scale
+    return Limits(beam * scale, lattice_beam * scale, scale, penalty, *active, every_duration, look_ahead)
 
 
 class Searcher:
@@ -54,7 +56,9 @@ class Searcher:
             records=np.zeros(links, RECORD),
             links=np.zeros(links, LINK),
             waiting=np.zeros(instances, np.int32),
-            segments=aligned((states, LANES, LANES)),
+            segments=aligned((states, ROWS, LANES)),
+            coming=aligned(self._scratch.block.shape),
+            outlook=aligned((len(self._tables.sketch) * TILE, LANES)),
             scored=np.zeros(states, np.int32),
             needed=np.zeros(states + 1, np.int32),
             mixture=aligned((LANES, LANES)),
@@ -89,7 +93,7 @@ class Searcher:
         self._memory.scored[:] = -1
         for first in range(0, len(features), CHUNK):
             time, end = first, min(first + CHUNK, len(features))
-            extra = frame_scores(first, -(-(end - first) // LANES) * LANES) if frame_scores else self._zeros
+            extra = frame_scores(first, -(-(end - first) // LANES) * LANES + LANES) if frame_scores else self._zeros
             while True:
                 arguments = graph.nodes, graph.arcs, self._tables, self._scratch, limits, features
                 time = advance(self._memory, *arguments, time, end, extra, first)

@@ -87,9 +87,8 @@ def _compete(
 
 def _step(model: Model, corpus: Corpus, graph: Graph, settings: MmiSettings, workers: Workers) -> Model:
     own, weights = model.parameters, without_network(model.weights)
-    plan = Pass(
-        model, weights, compile_tables(own, weights), make_limits(weights, settings.beam, settings.beam / 2, (0, 1500))
-    )
+    limits = make_limits(weights, settings.beam, settings.beam / 2, (0, 1500), look_ahead=True)
+    plan = Pass(model, weights, compile_tables(own, weights), limits)
     hidden = hidden_tables(replace(own, covariances=own.covariances[:, :0]))
     shards = corpus.shards(40_000)
     parts = progress(workers.map(partial(_compete, plan, graph, hidden, settings.boost), shards), len(shards), "mmi")
