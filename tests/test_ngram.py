@@ -5,12 +5,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from ngram_scorer import NgramScorer
 from samples import SAVED_AS, write
 
 from mlseg import MlsegError
 from mlseg.formats.arpa import LOG_ZERO, read_arpa, write_arpa
 from mlseg.language.lexicon import Lexicon
-from mlseg.language.ngram import NgramScorer, estimate_ngrams
+from mlseg.language.ngram import estimate_ngrams
 
 ARPA = """\\data\\
 ngram 1=4

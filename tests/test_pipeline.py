@@ -1,6 +1,7 @@
 """Training, decoding and lattices through the command line, on synthetic speech."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -130,8 +131,6 @@ def test_a_grammar_limits_what_is_heard(run, trained, tmp_path):
     (tmp_path / "grammar").write_text("# two kinds\n$low = one | TWO ;\n$low [THREE] $low\nNINE+ (FOUR FIVE)*\n")
     run("graph", trained / "model", tmp_path, "--grammar", tmp_path / "grammar")
     run("decode", trained / "test", trained / "model", tmp_path, tmp_path)
-    import re
-
     heard = {" ".join(words) for words in read_transcripts(tmp_path / "hyp.txt").values()}
     assert len(heard) > 4
     assert all(re.fullmatch(r"(ONE|TWO)( THREE)? (ONE|TWO)|NINE( NINE)*( FOUR FIVE)*", words) for words in heard)

@@ -6,10 +6,11 @@ from functools import cache
 
 import numpy as np
 import pytest
+from ngram_scorer import NgramScorer
 from scipy.special import logsumexp
 from toy import dense_score, random_model, sample_phones
 
-from mlseg.language.ngram import NgramScorer, estimate_ngrams
+from mlseg.language.ngram import estimate_ngrams
 from mlseg.model import alignment as rows
 from mlseg.model.posterior import Observations, hidden_tables
 from mlseg.model.tables import compile_tables
@@ -17,7 +18,7 @@ from mlseg.model.tree import LEFT, PLACE, RIGHT, Tree
 from mlseg.model.weights import UNIT_WEIGHTS, Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.search import lattice
-from mlseg.search.acceptor import from_ngrams, from_words
+from mlseg.search.acceptor import Backoff, from_ngrams, from_words
 from mlseg.search.collapse import word_lattice
 from mlseg.search.decoder import Pass
 from mlseg.search.graph import GraphCompiler
@@ -168,7 +169,7 @@ def test_rescored_lattices_hold_the_best_sentences_with_their_scores(seed):
         best_path(trellis, graph, model.tree)[1], rel=1e-5
     )
 
-    arcs = lattice.rescored(arcs, model.lexicon.words, scorer)  # exact, where the graph may back off early
+    arcs = lattice.rescored(arcs, Backoff(acceptor))  # exact, where the graph may back off early
     found = lattice.best_paths(arcs, lattice.arc_scores(arcs, weights))
     found = [(tuple(int(w) for w in arcs[path, lattice.WORD] if w), score) for path, score in found]
     assert [words for words, _ in found] == sorted(expected, key=expected.get, reverse=True)
@@ -179,7 +180,7 @@ def test_the_graph_never_scores_a_sentence_below_its_language_model():
     model = random_model(0)
     scorer, acceptor = trigram(model)
     features = sample_phones(np.random.default_rng(0), model, [2, 3, 3, 2, 2, 2, 3])[0]
-    arcs = word_lattice(*search(model, acceptor, features, lattice_beam=30), features)
+    arcs = word_lattice(*search(model, acceptor, features, lattice_beam=30, every_duration=True), features)
     for path, _ in itertools.islice(lattice.best_paths(arcs, lattice.arc_scores(arcs, UNIT_WEIGHTS)), 30):
         exact = sentence_score(scorer, [model.lexicon.words[int(w)] for w in arcs[path, lattice.WORD] if w])
         assert exact - 1e-3 <= arcs[path, lattice.LM].sum() <= exact + 3

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.formats.arpa import NgramModel
+from mlseg.formats.arpa import LOG_ZERO, NgramModel
+from mlseg.language.lexicon import NOISE
 from mlseg.runtime.jit import Array
 
 EPSILON = 0
 
 
 class Acceptor(NamedTuple):
-    """State 0 is the start. Arcs are sorted by source. Costs are negative natural log-probabilities."""
+    """State 0 is the start. Arcs are sorted by source, word and cost. Costs are negative natural log-probabilities."""
 
     source: Array
     target: Array
@@ -22,7 +23,7 @@ class Acceptor(NamedTuple):
 
 
 def make_acceptor(source: Array, target: Array, word: Array, cost: Array, final: Array) -> Acceptor:
-    order = np.argsort(source, kind="stable")
+    order = np.lexsort((cost, word, source))
     integers = (array[order].astype(np.int32) for array in (source, target, word))
     return Acceptor(*integers, cost[order].astype(np.float32), final.astype(np.float32))  # type: ignore[call-arg]
 
@@ -102,3 +103,36 @@ def from_ngrams(model: NgramModel, word_of: Array) -> Acceptor:
         np.concatenate([[0], backoff[backing], cost[spoken]]) + detour[arrival],
         final,
     )
+
+
+class Backoff:
+    """An n-gram's acceptor as the n-gram means it: a history backs off only if it lacks the word.
+
+    A search may take any epsilon arc, and so can find a sentence likelier than the model does.
+    """
+
+    def __init__(self, acceptor: Acceptor) -> None:
+        self._acceptor = acceptor
+        self._keys = np.append(acceptor.source.astype(np.int64) << 32 | acceptor.word, np.iinfo(np.int64).max)
+
+    def _follow(self, state: int, word: int) -> tuple[float, int] | None:
+        arc = self._keys.searchsorted(key := state << 32 | word)
+        return (self._acceptor.cost.item(arc), self._acceptor.target.item(arc)) if self._keys.item(arc) == key else None
+
+    def advance(self, state: int, word: int) -> tuple[float, int]:
+        """The word's log-probability and the state after it. A word that the model lacks is scored as its <unk>."""
+        here, paid = state, 0.0
+        while (arc := self._follow(here, word)) is None:
+            if (lower := self._follow(here, EPSILON)) is None:
+                return (LOG_ZERO, here) if word == NOISE else self.advance(state, NOISE)
+            paid, here = paid + lower[0], lower[1]
+        return -paid - arc[0], arc[1]
+
+    def finish(self, state: int) -> float:
+        """The log-probability that the sentence ends here."""
+        paid = 0.0
+        while self._acceptor.final[state] == np.inf:
+            if (lower := self._follow(state, EPSILON)) is None:
+                return LOG_ZERO
+            paid, state = paid + lower[0], lower[1]
+        return -paid - self._acceptor.final.item(state)

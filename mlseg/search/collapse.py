@@ -14,7 +14,7 @@ from mlseg.search.beam import REPEAT
 from mlseg.search.contexts import BOUNDARY, LABEL
 from mlseg.search.decoder import Pass
 from mlseg.search.graph import Graph
-from mlseg.search.lattice import COLUMNS, END, LEXICAL, LM, SOURCE, START, TARGET, TRAJECTORY, WORD
+from mlseg.search.lattice import COLUMNS, END, LEXICAL, LM, SOURCE, START, TARGET, TRAJECTORY, WORD, rescored
 from mlseg.search.trellis import Trellis, link_segments, path_scores
 
 # The best way found from a word's start to a record; or, once the word has ended there, an arc of the lattice.
@@ -125,4 +125,4 @@ def word_lattice(plan: Pass, trellis: Trellis, graph: Graph, features: Array) ->
     lattice[:, TRAJECTORY:LEXICAL] = sums[ended]
     lattice[:, LEXICAL] = -known.label_costs[words["label"]]
     lattice[:, LM] -= lattice[:, LEXICAL]
-    return lattice
+    return lattice if graph.ngrams is None else rescored(lattice, graph.backoff)

@@ -1,17 +1,18 @@
 """Search graphs, for transcripts and for language models alike, and their files."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from mlseg.formats.bundle import read_bundle, write_bundle
+from mlseg.formats.bundle import nest, read_bundle, unnest, write_bundle
 from mlseg.model.model import Model
 from mlseg.model.pronunciations import Pronunciations
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
-from mlseg.search.acceptor import Acceptor
+from mlseg.search.acceptor import Acceptor, Backoff
 from mlseg.search.contexts import expand_contexts
 from mlseg.search.phones import expand_words, make_spellings
-from mlseg.search.validation import check_graph
+from mlseg.search.validation import check_graph, check_ngrams
 
 GRAPH_FILE = "graph.npz"
 
@@ -23,6 +24,12 @@ class Graph:
     nodes: Array
     arcs: Array
     pronunciations: Pronunciations
+    ngrams: Acceptor | None = None  # if it was made from an n-gram with histories, which then rescores its lattices
+
+    @cached_property
+    def backoff(self) -> Backoff:
+        assert self.ngrams is not None
+        return Backoff(self.ngrams)
 
 
 class GraphCompiler:
@@ -43,6 +50,7 @@ class GraphCompiler:
 
 def write_graph(path: Path, graph: Graph, model: Model) -> None:
     arrays = {"nodes": graph.nodes, "arcs": graph.arcs, **graph.pronunciations.to_arrays()}
+    arrays |= nest("ngrams", graph.ngrams._asdict() if graph.ngrams else {})
     write_bundle(path, "graph", {"tree": model.tree_stamp}, arrays)
 
 
@@ -51,6 +59,9 @@ def read_graph(folder: Path, model: Model) -> Graph:
     with read_bundle(path, "graph") as (metadata, arrays):
         if metadata["tree"] != model.tree_stamp:
             raise MlsegError(f"{path}: built for a model with another tree or topology; run `mlseg graph` again")
-        graph = Graph(arrays.pop("nodes"), arrays.pop("arcs"), Pronunciations.from_arrays(arrays))
+        ngrams = Acceptor(**stored) if (stored := unnest("ngrams", arrays)) else None
+        graph = Graph(arrays.pop("nodes"), arrays.pop("arcs"), Pronunciations.from_arrays(arrays), ngrams)
         check_graph(graph.nodes, graph.arcs, graph.pronunciations, model.tree)
+        if ngrams is not None:
+            check_ngrams(ngrams)
         return graph

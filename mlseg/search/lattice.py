@@ -7,12 +7,13 @@ pays the LM's score early, so that column is right for a whole path, not for eac
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
-from mlseg.language.ngram import NgramScorer
 from mlseg.model.weights import Weights
 from mlseg.runtime.jit import Array
+from mlseg.search.acceptor import Backoff
 from mlseg.search.trellis import arc_posteriors, path_scores
 
 SOURCE, TARGET, START, END, WORD, TRAJECTORY, DURATION, NETWORK, LM, LEXICAL = range(10)  # word 0 is silence
@@ -98,14 +99,15 @@ def oracle_path(lattice: Array, reference: Sequence[int]) -> list[int]:
     return path[::-1]
 
 
-def rescored(lattice: Array, words: Sequence[str], scorer: NgramScorer) -> Array:
+def rescored(lattice: Array, scorer: Backoff) -> Array:
     """The same paths with another language model's scores. A node is split for each history that reaches it."""
     source, target, word = (column.tolist() for column in integers(lattice, SOURCE, TARGET, WORD))
     last, rows, count = max(target), [], 1
-    copies: dict[int, dict[bytes, int]] = defaultdict(dict, {0: {scorer.start: 0}})
+    copies: dict[int, dict[int, int]] = defaultdict(dict, {0: {0: 0}})
+    advance = cache(scorer.advance)
     for arc in range(len(lattice)):
         for history, node in copies[source[arc]].items():
-            score, after = scorer.advance(history, words[word[arc]]) if word[arc] else (0.0, history)
+            score, after = advance(history, word[arc]) if word[arc] else (0.0, history)
             if target[arc] == last:
                 rows.append((arc, node, -1, score + scorer.finish(after)))
                 continue

@@ -6,6 +6,7 @@ from mlseg.formats.bundle import expect, require, within
 from mlseg.model.pronunciations import Pronunciations
 from mlseg.model.tree import JUMPS, Tree
 from mlseg.runtime.jit import Array, bare_kernel, int64
+from mlseg.search.acceptor import EPSILON, Acceptor
 from mlseg.search.contexts import ARC, FINAL, JUMP_MASK, LABEL, NODE, START
 
 _LARGEST_COST = 1e6
@@ -46,3 +47,16 @@ def check_graph(nodes: Array, arcs: Array, known: Pronunciations, tree: Tree) ->
     require((nodes.dtype, arcs.dtype, nodes.ndim, arcs.ndim) == (NODE, ARC, 1, 1), "nodes or arcs have another layout")
     require(nodes[START]["state"] < 0 and nodes[FINAL]["state"] < 0 == nodes[FINAL]["count"], "it has no start or end")
     require(_is_sound(nodes, arcs, len(tree.unit_of_state), 2 * count), "a node or an arc is impossible")
+
+
+def check_ngrams(ngrams: Acceptor) -> None:
+    (count,), (states,) = expect("cost", ngrams.cost, "f4", None), expect("final", ngrams.final, "f4", None)
+    for name, array in zip(Acceptor._fields[:3], ngrams, strict=False):
+        expect(name, array, "i4", count)
+    within("target", ngrams.target, 1, states - 1)
+    within("cost", ngrams.cost, -_LARGEST_COST, _LARGEST_COST)
+    require((ngrams.final > -_LARGEST_COST).all(), "a final cost is impossible")
+    backs_off = (ngrams.word == EPSILON) & (ngrams.source != 0)
+    require(
+        (ngrams.word >= 0).all() and (ngrams.target < ngrams.source)[backs_off].all(), "a back-off goes in a circle"
+    )

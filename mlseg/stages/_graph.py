@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -57,5 +58,7 @@ def graph(
         elif grammar is not None:
             acceptor = read_grammar(grammar, lexicon.lookup)
         built = GraphCompiler(trained, known).compile(acceptor)
+        if lm is not None and len(acceptor.final) > 2:  # more states than the start and the empty history
+            built = replace(built, ngrams=acceptor)
         write_graph(path, built, trained)
         log.info("graph: %d nodes, %d arcs", len(built.nodes), len(built.arcs))

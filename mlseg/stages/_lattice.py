@@ -4,16 +4,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
+
 from mlseg.formats.archive import ArchiveWriter
 from mlseg.formats.arpa import read_arpa
 from mlseg.formats.ctm import ctm_line, seconds
-from mlseg.language.ngram import NgramScorer
+from mlseg.language.lexicon import Lexicon
 from mlseg.model.weights import WeightOverrides
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.output import Output, whole_file
 from mlseg.runtime.settings import about
 from mlseg.runtime.stage import stage
+from mlseg.search.acceptor import Backoff, from_ngrams
 from mlseg.search.consensus import decide
 from mlseg.search.lattice import WORD, arc_scores, best_paths, kaldi_text, oracle_path, rescored
 from mlseg.search.lattice_folder import Lattices, describe_lattices, read_lattices, read_references
@@ -76,11 +79,12 @@ def lattice(
     if action == "rescore":
         if lm is None or out is None:
             raise MlsegError("rescore needs --lm and --out")
-        scorer = NgramScorer(read_arpa(lm))
+        ngrams, lexicon = read_arpa(lm), Lexicon([], folder.words, [])
+        scorer = Backoff(from_ngrams(ngrams, np.array([lexicon.lookup(word) or -1 for word in ngrams.words])))
         with Output(out, "lattice", settings) as output, ArchiveWriter(output, "lat") as archive:
             describe_lattices(output, folder.words, folder.weights)
             for key, arcs in folder:
-                archive.write(key, rescored(arcs, folder.words, scorer))
+                archive.write(key, rescored(arcs, scorer))
         return None
     if action == "oracle" and text is None:
         raise MlsegError("oracle needs --text")
