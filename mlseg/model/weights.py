@@ -19,8 +19,8 @@ class Weights(Settings, frozen=True, kw_only=True):
     ] = 0.1
     duration: Annotated[float, about("Weight of duration and transition log-probabilities.", gt=0)] = 2.0
     network: Annotated[float, about("Weight of the network's frame scores.", ge=0)] = 0.0
-    lm: Annotated[float, about("Weight of language-model and pronunciation log-probabilities.", gt=0)] = 13.0
-    word_penalty: Annotated[float, about("Cost of each word, in units of LM log-probability.")] = 0.5
+    lm: Annotated[float, about("Weight of language-model and pronunciation log-probabilities.", gt=0)] = 15.0
+    word_penalty: Annotated[float, about("Cost of each word, in units of LM log-probability.")] = 1.0
     sharpness: Annotated[float, about("Scale on scores over the LM weight, for lattice posteriors.", gt=0)] = 0.8
     confidence_slope: Annotated[float, about("From a word's posterior log-odds to its confidence's.", gt=0)] = 1.0
     confidence_shift: Annotated[float, about("Added to a word's confidence log-odds.")] = 0.0

@@ -17,8 +17,8 @@ from mlseg.training.store import write_transforms
 
 
 class DecodeSettings(SearchSettings, frozen=True, kw_only=True):
-    lattice_beam: Annotated[float, about("Lattices keep paths this close to the best.", gt=0, le=30)] = 6.0
-    min_risk: Annotated[bool, about("Give the words with the fewest expected errors, not the best path.")] = False
+    lattice_beam: Annotated[float, about("Lattices keep paths this close to the best.", gt=0, le=30)] = 7.0
+    min_risk: Annotated[bool, about("Give the words with the fewest expected errors, not the best path.")] = True
 
 
 @stage

@@ -42,6 +42,12 @@ def _chained(lattices: Sequence[Array]) -> Array:
     return chain
 
 
+def _doubt(lattice: Array, scores: Array) -> tuple[Array, float]:
+    """The arcs' probabilities; and the entropy of the paths, plus one so that it can divide."""
+    probability, total = posteriors(lattice, scores)
+    return probability, 1 + max(0.0, total - probability @ scores)
+
+
 def _climb(gain: Callable[[Array], float], size: int) -> Array:
     """Compass search from zero."""
     point, best, step = np.zeros(size), gain(np.zeros(size)), 1.0
@@ -78,6 +84,8 @@ def choose_weights(start: Weights, lattices: Sequence[Array], references: Sequen
     chain = _chained(lattices)
     accuracy = np.concatenate([_accuracy(*pair) for pair in zip(lattices, references, strict=True)])
 
+    doubt = _doubt(chain, arc_scores(chain, start) * _SHARPNESS / start.lm)[1]
+
     def moved(point: Array) -> Weights:
         moves = {name: float(step * distance) for (name, step), distance in zip(_STEPS.items(), point, strict=True)}
         values = {name: getattr(start, name) * np.exp(move) for name, move in moves.items()}
@@ -86,7 +94,10 @@ def choose_weights(start: Weights, lattices: Sequence[Array], references: Sequen
 
     def gain(point: Array) -> float:
         weights = moved(point)
-        probability = posteriors(chain, arc_scores(chain, weights) * _SHARPNESS / weights.lm)[0]
+        scores = arc_scores(chain, weights) * _SHARPNESS / weights.lm
+        for _ in range(3):  # hold the entropy still, or weights would gain just by making the scores larger
+            probability, entropy = _doubt(chain, scores)
+            scores *= entropy / doubt
         return float(probability @ accuracy - _CAUTION * point @ point)
 
     return _calibrate(moved(_climb(gain, len(_STEPS))), lattices, references)
