@@ -81,7 +81,7 @@ run() {
   local shared=()
   if [ -n "$jobs" ]; then shared+=(--jobs "$jobs"); fi
   case $1 in
-    mfcc | formants | init | train | mmi | align | decode)
+    mfcc | formants | init | train | mmi | align | decode | rescorer | rescore)
       if [ -n "$scheduler" ]; then shared+=(--scheduler "$scheduler"); fi ;;
   esac
   echo "mlseg $*" >&2

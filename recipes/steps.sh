@@ -144,6 +144,10 @@ recognise() {
   evaluate network
 }
 
+parameters() {
+  if [ -e "$1/parameters" ]; then cat "$1/parameters"; else mlseg info "$1/tuned" | sed -n 's/^parameters: //p'; fi
+}
+
 # finish REFERENCE DIR...: score each system on the pooled output of the DIRs. The last system is the final one.
 finish() {
   stage 9 "results"
@@ -157,12 +161,13 @@ finish() {
     for each in "$@"; do cat "$each/exp/$system/decode/hyp.txt"; done > "$work/scores/$system/hyp.txt"
     run score "$reference" "$work/scores/$system/hyp.txt" --details "$work/scores/$system" > /dev/null \
       --results "$work/results.tsv" --system "$system" --seconds "$seconds" \
-      --parameters "$(mlseg info "$last/exp/$system/tuned" | sed -n 's/^parameters: //p')"
+      --parameters "$(parameters "$last/exp/$system")"
   done < "$last/exp/systems"
   system=$(tail -n 1 "$last/exp/systems")
   cp "$work/scores/$system/hyp.txt" "$work/hyp.txt"
   mkdir -p "$work/final"
   cp "$last/exp/$system/tuned"/{model.npz,mfcc.yaml} "$last/exp/graph/graph.npz" "$work/final"
   rm -rf "$notes"
+  printf 'For pictures and errors, run: mlseg report %q\n' "$work" >&2
   cat "$work/results.tsv"
 }
