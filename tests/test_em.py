@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from toy import joint_gaussian, random_model, sample_phones
+from toy import joint_gaussian, random_model, sample_phones, sample_segment
 
 from mlseg.model.mappings.linear import RIDGE
 from mlseg.model.posterior import Observations, hidden_tables
@@ -15,6 +15,8 @@ from mlseg.search.graph import GraphCompiler
 from mlseg.search.searcher import Searcher, make_limits
 from mlseg.training import update as m_step
 from mlseg.training.expectation import forward_backward
+from mlseg.training.mixtures import split
+from mlseg.training.rates import best_rates, position_sums
 from mlseg.training.statistics import accumulate
 
 
@@ -49,8 +51,9 @@ def log_prior(model, priors):
     def distance(vectors, covariance):
         return (vectors * np.linalg.solve(covariance, vectors[..., None])[..., 0]).sum()
 
+    noise = own.noise[np.unique(own.classes, return_index=True)[1]] if settings.noise == "class" else own.noise
     penalty = (
-        settings.noise_prior * wishart(own.noise, priors["noise"])
+        settings.noise_prior * wishart(noise, priors["noise"])
         + settings.trajectory_prior * wishart(own.covariances, priors["covariances"])
         + settings.offset_prior * distance(own.offsets, own.noise[:, None])
         + m_step.MEAN_PRIOR * distance(own.means[:, :varying] - priors["means"], own.covariances)
@@ -73,7 +76,11 @@ def log_prior(model, priors):
         {"components": 2, "skip": True},
         {"variability": 1, "offsets": "none"},
         {"variability": 0},
+        {"variability": 0, "offsets": "none"},
         {"basis": "quadratic", "formants": False},
+        {"basis": "exponential", "variability": 1},
+        {"basis": "dynamical", "variability": 0, "max_duration": 6},
+        {"noise": "class"},
         {"mapping": "identity", "formants": False, "offsets": "none", "variability": 0, "covariance": "diagonal"},
     ],
     ids=str,
@@ -91,24 +98,30 @@ def test_em_never_lowers_likelihood_plus_prior(kind):
     assert objective[-1] > objective[0] + 10
 
 
-def check_recovery(**kind):
+@pytest.mark.parametrize(
+    ("basis", "variability"), [("constant", 1), ("linear", 2), ("quadratic", 2), ("exponential", 1), ("dynamical", 1)]
+)
+def test_training_recovers_means_covariances_and_durations(basis, variability):
     """Sample from a model, train a blurred copy on the samples without their segmentation, and compare."""
-    rng = np.random.default_rng(3)
+    rng, kind = np.random.default_rng(3), {"basis": basis, "variability": variability, "max_duration": 8}
     truth = random_model(4, spread=2.5, noise_prior=1.0, trajectory_prior=1.0, offset_prior=0.01, **kind)
     true = replace(truth.parameters, transitions=np.tile([0.02, 0.98, 0], (6, 1)))
     truth = replace(truth, parameters=true)
     utterances = [Observations(*sample_phones(rng, truth, [2, 3] * 100)) for _ in range(15)]
+    # Each trajectory moves less about its average. From much flatter decays, EM settles on other segment boundaries.
+    kept = 0.85 if basis in ("exponential", "dynamical") else 0.5
+    flatten = kept * np.eye(true.means.shape[1])
+    flatten[0] += (1 - kept) * true.basis.gram[4, 0] / 5
     blurred = replace(
         true,
-        means=true.means * (np.arange(true.means.shape[1]) == 0)[:, None],
-        offsets=true.offsets * (np.arange(true.means.shape[1]) == 0)[:, None]
-        + 0.5 * rng.standard_normal(true.offsets.shape),
+        means=flatten @ true.means,
+        offsets=flatten @ true.offsets + 0.5 * rng.standard_normal(true.offsets.shape),
         covariances=np.broadcast_to(0.5 * np.eye(3), true.covariances.shape),
         noise=np.broadcast_to(3 * np.eye(5), true.noise.shape),
         durations=np.full(true.durations.shape, 1 / true.durations.shape[1]),
     )
     model = replace(truth, parameters=blurred)
-    for _ in range(25):
+    for _ in range(16):
         _, model = iterate(model, utterances, [2] * 100, None, beam=10.0)
 
     def error(found, expected):
@@ -127,5 +140,18 @@ def check_recovery(**kind):
         assert np.abs(found.durations[state] - true.durations[state]).max() < 0.05
 
 
-def test_training_recovers_means_covariances_and_durations():
-    check_recovery(max_duration=8)
+@pytest.mark.parametrize(("basis", "rates"), [("exponential", (0.55,)), ("dynamical", (0.5, 0.85, 1.1))])
+def test_search_finds_the_rates(basis, rates):
+    rng = np.random.default_rng(5)
+    own = random_model(6, spread=2.5, basis=basis, rates=rates, variability=0, max_duration=10).parameters
+    states, lengths = rng.integers(6, size=1500), rng.integers(1, 11, 1500)
+    features = np.concatenate([sample_segment(rng, own, *pair)[0] for pair in zip(states, lengths, strict=True)])
+    assert best_rates(basis, *position_sums(features, states, lengths, 6, 10)) == pytest.approx(rates, abs=0.03)
+
+
+def test_a_split_stays_near_when_the_mapping_is_nearly_singular():
+    model = random_model(7, variability=0, offsets="none", frames_per_component=10)
+    model.parameters.mapping.arrays["matrix"][:, 2] *= 1e-6
+    halves = split(replace(model.parameters, frames=np.full(6, 100.0)), model.tree, model.settings)
+    apart = np.abs(halves.means[::2] - halves.means[1::2]).max((1, 2))
+    assert len(apart) == 6 and apart.min() > 0.01 and apart.max() < 5

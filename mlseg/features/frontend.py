@@ -71,14 +71,19 @@ class Frontend(NamedTuple):
         sums = np.zeros((3, tracks)) if speaker.formants is None else speaker.formants[:, :tracks]
         return mean_and_deviation(sums, self.formants)
 
+    def check_tracks(self, item: Item) -> None:
+        if item.own_tracks and item.formants and item.speaker.formants is not None:
+            given, trained = item.speaker.formants.shape[1], self.formants.shape[1]
+            if given != trained:
+                raise MlsegError(f"{item.formants.path}: has {given} tracks, but the model's had {trained}")
+
     def anchors(self, item: Item, noise: float) -> tuple[Array, Array]:
         """The normalised tracks and their deltas, and the precision of each."""
         if item.formants is None or not self.anchored:
             return np.zeros((item.frames, 0), np.float32), np.zeros((item.frames, 0), np.float32)
+        self.check_tracks(item)
         mean, deviation = self.formant_scale(item.speaker)
         tracks = read_entry(item.formants).astype(np.float32, copy=False)
-        if item.own_tracks and tracks.shape[1] != len(mean):
-            raise MlsegError(f"{item.formants.path}: has {tracks.shape[1]} tracks, but the model's had {len(mean)}")
         values, variances = (part[:, : len(mean)] for part in track_values(tracks, item.own_tracks))
         values = np.where(np.isinf(variances), 0, (values - mean) / deviation)
         variances = np.minimum(variances / deviation**2, _UNKNOWN) + np.float32(noise**2)

@@ -24,6 +24,8 @@ class HiddenLayer:
         self._tables = compile_tables(model.parameters, ALIGNMENT_WEIGHTS)
         self._hidden = hidden_tables(model.parameters)
         self.has_formants = model.settings.formants
+        tracks = model.frontend.formants.shape[1] * bool(model.frontend.anchored)
+        self.other_tracks = range(ANCHORED_FORMANTS * self.has_formants, tracks)  # amplitudes, or the user's own
 
     def trajectory(self, item: Item, alignment: Array, tracker: bool = False) -> tuple[Array, Array]:
         """The posterior mean and variance of x, each (frames, q): from cepstra alone, or joined with the tracker.
@@ -48,6 +50,11 @@ class HiddenLayer:
         centre, spread = (values[:ANCHORED_FORMANTS] for values in self._frontend.formant_scale(speaker))
         hertz = np.exp(centre + spread * means[:, :ANCHORED_FORMANTS])
         return hertz, hertz * spread * np.sqrt(variances[:, :ANCHORED_FORMANTS])
+
+    def in_own_units(self, speaker: Speaker, means: Array, variances: Array) -> tuple[Array, Array]:
+        """The same for `other_tracks`, in the units of their archive."""
+        centre, spread = (values[self.other_tracks] for values in self._frontend.formant_scale(speaker))
+        return centre + spread * means[:, self.other_tracks], spread * np.sqrt(variances[:, self.other_tracks])
 
     def formants(self, item: Item, alignment: Array, tracker: bool = False) -> tuple[Array, Array]:
         """The posterior F1 to F3 in Hz, and their standard deviations, each (frames, 3)."""

@@ -15,6 +15,7 @@ from mlseg.formats.table import write_table
 from mlseg.model.alignment import COLUMNS, FRAMES, STATE
 from mlseg.model.hidden_formants import HiddenLayer
 from mlseg.model.model import Model, read_model
+from mlseg.model.vocabulary import with_broad_noise
 from mlseg.model.weights import ALIGNMENT_WEIGHTS
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
@@ -37,7 +38,7 @@ _FORMANT_COLUMNS = ("f1", "f2", "f3", "f1_sd", "f2_sd", "f3_sd")
 class InferSettings(Settings, frozen=True, kw_only=True):
     tracker: Annotated[
         Literal["none", "scale", "joint"],
-        about("What to take from `mlseg formants`: nothing, each speaker's mean and spread, or the tracks as well."),
+        about("What to take from DATA's formants or tracks: nothing, each speaker's mean and spread, or every value."),
     ] = "none"
     min_probability: Annotated[float, about("Smallest state posterior to write.", gt=0, le=1)] = 0.001
     csv: Annotated[bool, about("Write CSV files beside the archives.")] = True
@@ -50,6 +51,7 @@ class _Heard(NamedTuple):
     hidden: Array
     posteriors: Array
     hertz: Array  # with no columns if the layer is not formants
+    tracks: Array  # with none if it is anchored to nothing else
 
 
 def _infer_shard(plan: Pass, layer: HiddenLayer, settings: InferSettings, items: Sequence[Item]) -> list[_Heard | str]:
@@ -64,22 +66,34 @@ def _infer_shard(plan: Pass, layer: HiddenLayer, settings: InferSettings, items:
             results.append(str(error))
             continue
         hertz = np.hstack(layer.in_hertz(item.speaker, *hidden)) if layer.has_formants else np.empty((item.frames, 0))
-        matrices = np.hstack(hidden), state_posteriors(trellis, graph, scale, settings.min_probability), hertz
+        tracks = np.hstack(layer.in_own_units(item.speaker, *hidden))
+        matrices = np.hstack(hidden), state_posteriors(trellis, graph, scale, settings.min_probability), hertz, tracks
         results.append(_Heard(alignment.ravel(), *(matrix.astype(np.float32) for matrix in matrices)))
     return results
 
 
-def _write_csv(output: Output, model: Model, formants: bool) -> None:
+def _frame_columns(model: Model, layer: HiddenLayer) -> dict[str, list[str]]:
+    """The archives that have a row for each frame, and their columns."""
+    letter, hidden = "a" if layer.has_formants else "track", range(model.parameters.mapping.hidden_dim)
+    columns = {
+        "hertz": list(_FORMANT_COLUMNS * layer.has_formants),
+        "tracks": [f"{letter}{index + 1}{end}" for end in ("", "_sd") for index in range(len(layer.other_tracks))],
+        "hidden": [f"x{index + 1}{end}" for end in ("", "_var") for index in hidden],
+    }
+    return {name: own for name, own in columns.items() if own}
+
+
+def _write_csv(output: Output, model: Model, columns: dict[str, list[str]]) -> None:
     """From the archives, so that no more than an utterance is held at once."""
-    tree, size = model.tree, model.parameters.mapping.hidden_dim
+    tree, decimals = model.tree, [1 if name == "hertz" else 5 for name in columns]
     positions = tree.unit_of_state - tree.first_unit[tree.phone_of_state] + 1
     names = [(state, model.lexicon.phones[phone], positions[state]) for state, phone in enumerate(tree.phone_of_state)]
 
     def frames() -> Iterator[Sequence[object]]:
-        archives = (read_archive(output.path(f"{name}.ark")) for name in ("ali", "hidden", "hertz")[: 2 + formants])
-        for (key, flat), (_, hidden), *hertz in zip(*archives, strict=True):
+        archives = (read_archive(output.path(f"{name}.ark")) for name in ("ali", *columns))
+        for (key, flat), *parts in zip(*archives, strict=True):
             states = flat[STATE::COLUMNS].repeat(flat[FRAMES::COLUMNS])
-            values = np.hstack([*(part.astype(float).round(1) for _, part in hertz), hidden.astype(float).round(5)])
+            values = np.hstack([part.astype(float).round(n) for (_, part), n in zip(parts, decimals, strict=True)])
             for time, state, row in zip(frame_times(len(states)).round(4), states, values, strict=True):
                 yield key, time, *names[state], *row.tolist()
 
@@ -90,8 +104,7 @@ def _write_csv(output: Output, model: Model, formants: bool) -> None:
                 yield key, times[int(frame)], *names[int(state)], round(probability, 5)
 
     head = ("utt", "time", "state", "phone", "position")
-    hidden = [f"x{index + 1}{end}" for end in ("", "_var") for index in range(size)]
-    write_table(output.path("hidden.csv"), [*head, *_FORMANT_COLUMNS * formants, *hidden], frames())
+    write_table(output.path("hidden.csv"), [*head, *chain(*columns.values())], frames())
     write_table(output.path("posteriors.csv"), [*head, "probability"], probabilities())
 
 
@@ -109,8 +122,8 @@ def infer(
 
     The folder OUT gets hidden.ark (the trajectory's posterior means, then variances), hertz.ark (F1 to F3, then their
     standard deviations), posteriors.ark (rows of frame, state and probability), the segments in ali.ark, and the same
-    as hidden.csv and posteriors.csv. Without --tracker, only cepstra are read, and frequencies are those of a typical
-    training speaker saying the same thing.
+    as hidden.csv and posteriors.csv. A layer with amplitudes or your own tracks gives tracks.ark, laid out as hertz.ark
+    is. Without --tracker, only cepstra are read, and values are those of a typical training speaker saying the same.
 
     Example:
       mlseg infer data/test exp/segmental exp/heard
@@ -124,24 +137,28 @@ def infer(
     network = None if graph is None else read_graph(graph, trained)
     aligning = SearchSettings(beam=ALIGNMENT_BEAM, adapt_beam=ALIGNMENT_BEAM), ALIGNMENT_WEIGHTS
     search, weights = aligning if network is None else (SearchSettings(), trained.weights)
+    trained = with_broad_noise(trained) if network is None else trained
     layer = HiddenLayer(trained)
+    columns = _frame_columns(trained, layer)
     with Output(out, "infer", settings) as output:
         tracks = settings.tracker != "none" and trained.settings.anchoring
         corpus = read_corpus(data, workers, tally, formants=tracks, text=network is None)
+        trained.frontend.check_tracks(corpus.items[0])
         plan, corpus = prepare_search(trained, corpus, network, weights, search, workers, _SUM_BEAM)
         plan = replace(plan, limits=plan.limits._replace(every_duration=True))
         shards = workers.map(partial(_infer_shard, plan, layer, settings), corpus.shards(_SHARD_FRAMES))
         results = progress(chain.from_iterable(shards), len(corpus.items), "inferring")
         with ExitStack() as files:
-            names = _Heard._fields[: 3 + layer.has_formants]
-            archives = [files.enter_context(ArchiveWriter(output, name)) for name in names]
+            archives = {
+                name: files.enter_context(ArchiveWriter(output, name)) for name in ("ali", "posteriors", *columns)
+            }
             for item, result in zip(corpus.items, results, strict=True):
                 if isinstance(result, str):
                     tally.fail(item.id, result)
                     continue
-                for archive, array in zip(archives, result, strict=False):
-                    archive.write(item.id, array)
+                for name, archive in archives.items():
+                    archive.write(item.id, getattr(result, name))
                 tally.done += 1
         tally.finish(output)
         if settings.csv:
-            _write_csv(output, trained, layer.has_formants)
+            _write_csv(output, trained, columns)
