@@ -3,10 +3,11 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from importlib.util import find_spec
+from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -16,30 +17,43 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-@dataclass(frozen=True)
+class Pending(Protocol):
+    def result(self) -> Any: ...
+
+    def cancel(self) -> object: ...
+
+
 class Workers:
-    jobs: int = 1
-    executor: Executor | None = None
+    """Does the work in the calling thread, unless it has a pool."""
+
+    def __init__(self, jobs: int = 1, pool: ThreadPoolExecutor | None = None) -> None:
+        self.jobs, self._pool = jobs, pool
+
+    @contextmanager
+    def _submitter(self, function: Callable[[Any], Any]) -> Iterator[Callable[[Any], Pending] | None]:
+        yield partial(self._pool.submit, function) if self._pool else None
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Results in order, with few in flight, so that memory does not grow with the number of items.
 
         For a cluster, `function` must be a module-level function or a `partial` of one, and paths must be absolute.
+        It is sent once to each worker, so large arguments belong in it and not in the items.
         """
-        if self.executor is None:
-            yield from map(function, items)
-            return
-        pending: deque[Future[R]] = deque()
-        try:
-            for item in items:
-                pending.append(self.executor.submit(function, item))
-                if len(pending) >= 2 * self.jobs:
+        with self._submitter(function) as submit:
+            if submit is None:
+                yield from map(function, items)
+                return
+            pending: deque[Pending] = deque()
+            try:
+                for item in items:
+                    pending.append(submit(item))
+                    if len(pending) >= 2 * self.jobs:
+                        yield pending.popleft().result()
+                while pending:
                     yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+            finally:
+                for future in pending:
+                    future.cancel()
 
 
 def available_cores() -> int:
@@ -51,15 +65,16 @@ def start_workers(jobs: int | None = None, scheduler: str | None = None) -> Iter
     """`jobs` threads, each with one BLAS thread; or the workers of the Dask scheduler at that address."""
     if jobs is not None and jobs < 1:
         raise MlsegError(f"jobs must be 1 or more, not {jobs}")
-    with ExitStack() as stack:
-        stack.enter_context(threadpool_limits(1))
-        if scheduler is None:
-            jobs = jobs or available_cores()
-            yield Workers(jobs, stack.enter_context(ThreadPoolExecutor(jobs)) if jobs > 1 else None)
-            return
-        try:
-            from distributed import Client
-        except ImportError:
-            raise MlsegError("--scheduler needs Dask: install mlseg with its `cluster` extra") from None
-        client = stack.enter_context(Client(scheduler))
-        yield Workers(jobs or max(1, sum(client.nthreads().values())), client.get_executor(pure=False))
+    with threadpool_limits(1):
+        if scheduler is not None:
+            if find_spec("distributed") is None:
+                raise MlsegError("--scheduler needs Dask: install mlseg with its `cluster` extra")
+            from mlseg.runtime.cluster import connect
+
+            with connect(scheduler, jobs) as cluster:
+                yield cluster
+        elif (jobs := jobs or available_cores()) == 1:
+            yield Workers()
+        else:
+            with ThreadPoolExecutor(jobs) as pool:
+                yield Workers(jobs, pool)
