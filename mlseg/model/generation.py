@@ -146,7 +146,7 @@ def generate(
 ) -> Speech:
     """`formant_scale` multiplies the hidden formants, and reaches the cepstra through the synthesis mapping alone."""
     frontend, parameters = model.frontend, model.parameters
-    has_formants, anchored = speaks_formants(model), slice(frontend.anchored)
+    has_formants, anchored = model.settings.formants, slice(frontend.anchored)
     shift = np.zeros(parameters.mapping.hidden_dim)
     mean, deviation = frontend.formants[0, :_FORMANTS], np.sqrt(frontend.formants[1, :_FORMANTS])
     if has_formants:
@@ -164,8 +164,3 @@ def generate(
     doubt = middle[:, anchored, anchored] + model.settings.tracker_noise**2 * np.eye(frontend.anchored)
     tracks = solve_frames(frontend.anchor_matrix, draw.hidden[:, anchored], doubt, which)
     return Speech(alignment, cepstra, np.exp(mean + deviation * tracks[:, :_FORMANTS]))
-
-
-def speaks_formants(model: Model) -> bool:
-    """Whether the first hidden dimensions are F1 to F3."""
-    return bool(model.frontend.anchored)
