@@ -1,0 +1,113 @@
+# What the benchmark runs: bash commands, in order, in a folder for each corpus and side.
+# $audio has the data directories train and test, with WAV files; $conf is mlseg's conf folder.
+
+corpora:
+  an4:
+    lexicon: etc/an4.dic
+    lm: etc/an4.lm
+    variables:
+      mono_utterances: 1000
+      boost: ""
+      deltas_size: 200 2000
+      lda_size: 200 2000
+      sat_size: 400 4000
+      splice: --left-context=4 --right-context=4
+      kaldi_search: --beam 20 --lattice-beam 10 --first-beam 10
+      kaldi_weights: "12"
+      our_search: ""
+  libri5:
+    lexicon: lexicon.txt
+    lm: lm.arpa.gz
+    variables: # Kaldi's are those of its mini_librispeech recipe
+      mono_utterances: 500
+      boost: --boost-silence 1.25
+      deltas_size: 2000 10000
+      lda_size: 2500 15000
+      sat_size: 2500 15000
+      splice: --left-context=3 --right-context=3
+      kaldi_search: --beam 13 --lattice-beam 6
+      kaldi_weights: 10 11 12 13 14 15 16 17
+      our_search: ""
+
+# Audio to a decoded test set. Each side has steps called mfcc, graph and decode, and leaves decode/hyp*.txt.
+# `mlseg` here means `mlseg ... --jobs $jobs`.
+pipeline:
+  mlseg:
+    data: mlseg subset "$audio/train" train && mlseg subset "$audio/test" test
+    mfcc: mlseg mfcc train --config "$conf/mfcc.yaml"
+    mfcc-test: mlseg mfcc test --config train/mfcc.yaml
+    formants: mlseg formants train
+    lang: mlseg lang lang --lexicon "$lexicon" --text train/text
+    start-init: mlseg init train start0 --lang lang --config "$conf/models/start.yaml"
+    start: mlseg train train start0 start
+    hmm-init: mlseg init train hmm0 --earlier start --config "$conf/models/hmm-full.yaml"
+    hmm: mlseg train train hmm0 hmm
+    segmental-init: mlseg init train segmental0 --earlier hmm --keep-tree --config "$conf/models/multilevel-prob.yaml"
+    segmental: mlseg train train segmental0 segmental
+    adapted: mlseg train train segmental adapted --adapt
+    graph: mlseg graph adapted graph --lm "$lm"
+    decode: mlseg decode test adapted graph decode $our_search
+  kaldi:
+    data: copy_data
+    mfcc: features train
+    mfcc-test: features test
+    cmvn: steps/compute_cmvn_stats.sh train && steps/compute_cmvn_stats.sh test
+    lang: language
+    mono: shortest "$mono_utterances" && steps/train_mono.sh --nj 1 $boost short lang mono
+    mono-align: steps/align_si.sh --nj 1 $boost train lang mono mono_ali
+    deltas: steps/train_deltas.sh $boost $deltas_size train lang mono_ali deltas
+    align: steps/align_si.sh --nj 1 train lang deltas deltas_ali
+    lda: steps/train_lda_mllt.sh --splice-opts "$splice" $lda_size train lang deltas_ali lda
+    lda-align: steps/align_si.sh --nj 1 --use-graphs true train lang lda lda_ali
+    sat: steps/train_sat.sh $sat_size train lang lda_ali sat
+    graph: graph sat
+    decode: rm -rf sat/decode* && steps/decode_fmllr.sh --nj 1 --skip-scoring true $kaldi_search graph test sat/decode
+
+# Not counted in any time. Kaldi is given the best of these LM weights on the test set.
+score:
+  kaldi:
+    hypotheses: hypotheses sat/decode $kaldi_weights
+
+# The training set. Kaldi's unadapted alignment is the pipeline's step `align`.
+align:
+  mlseg:
+    align: mlseg align train segmental ali --no-textgrids --no-confidence --no-sharpen
+    align-adapted: mlseg align train adapted ali --no-textgrids --no-confidence --no-sharpen
+  kaldi:
+    align-adapted: steps/align_fmllr.sh --nj 1 train lang sat sat_ali
+
+# Steps of mlseg's pipeline that are run again on two cores.
+scaling: [mfcc, adapted, decode]
+
+# One iteration of EM, with its alignment, on the training set under new ids: once over, and ten times over.
+growth: mlseg train "$data" segmental grown --iterations 1
+
+# Every command, on $data, writing into the current folder. $made is the folder of mlseg's pipeline.
+commands:
+  recipe: recipe demo demo
+  subset: subset "$data" data
+  validate: validate data
+  mfcc: mfcc data --config "$made/train/mfcc.yaml"
+  formants: formants data
+  prepare: prepare folder "$data/table.tsv" prepared
+  plot: plot "$wav" plot.png
+  lang: lang lang --lexicon "$lexicon"
+  lm: lm data/text unigram.arpa --order 1 --lang "$made/lang"
+  init: init data first --earlier "$made/segmental" --keep-tree
+  train: train data "$made/segmental" trained --iterations 1
+  graph: graph "$made/adapted" graph --lm unigram.arpa
+  mmi: mmi data "$made/adapted" graph mmi --iterations 1
+  network: network data "$made/adapted" network
+  align: align data "$made/adapted" aligned
+  vowels: vowels data "$made/adapted" vowels
+  decode: decode data "$made/adapted" graph decode
+  transcribe: transcribe "$made/adapted" data --graph graph
+  lattice: lattice ctm decode
+  tune: tune data/text decode "$made/adapted" tuned
+  rescorer: rescorer target-noisy data "$made/segmental" rescorer
+  rescore: rescore data "$made/adapted" decode rescorer rescored --weight 0.01
+  infer: infer data "$made/segmental" inferred
+  score: score data/text decode/hyp.txt --details scores/system --results results.tsv --system system
+  synth: synth "$made/adapted" said --text "$data/sayable"
+  report: report .
+  info: info "$made/adapted"
