@@ -105,6 +105,18 @@ def test_a_rerun_follows_a_kill(tmp_path):
     assert listing(tmp_path) == {"b": "1", "c": "2"}
 
 
+def test_a_failure_leaves_no_new_folder(tmp_path):
+    with pytest.raises(KeyboardInterrupt), Output(tmp_path / "a/b", "stage", Example()):
+        raise KeyboardInterrupt
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("value", ["inf", float("inf"), "nan"])
+def test_a_number_must_be_finite(value):
+    with pytest.raises(MlsegError, match="floor"):
+        load_settings(Example, floor=value)
+
+
 def test_runs_into_one_folder_take_turns(tmp_path):
     def add(number):
         with Output(tmp_path, "stage", Example(), additive=True) as output:

@@ -31,6 +31,12 @@ def _arrival(name: str) -> int:
     return {".npz": 0, ".scp": 2}.get(Path(name).suffix, 1)
 
 
+def _remove_if_empty(folders: list[Path]) -> None:
+    with suppress(OSError):
+        for folder in folders:
+            folder.rmdir()
+
+
 def _is_at(file: BinaryIO, path: Path) -> bool:
     try:
         return os.path.samestat(os.fstat(file.fileno()), path.stat())
@@ -97,6 +103,8 @@ class Output:
         if self.folder.exists() and not self.folder.is_dir():
             raise MlsegError(f"{self.folder}: this is a file, but `mlseg {self._stage}` writes a folder")
         with ExitStack() as stack:
+            new = [folder for folder in self._ledger.parents if not folder.exists()]
+            stack.callback(_remove_if_empty, new)
             stack.enter_context(_claim(self._ledger.with_suffix(".lock"), self.folder))
             stack.callback(shutil.rmtree, self._partial, ignore_errors=True)
             shutil.rmtree(self._partial, ignore_errors=True)

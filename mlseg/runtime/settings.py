@@ -1,5 +1,6 @@
 """Typed settings: defaults, then a YAML file, then flags."""
 
+import math
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -60,10 +61,14 @@ def _convert(values: dict[str, Any], kind: type[S], source: object) -> S:
         key: spellings.get(str(value).lower(), value) if key in switches else value for key, value in values.items()
     }
     try:
-        return msgspec.convert(values, kind, strict=False)
+        settings = msgspec.convert(values, kind, strict=False)
     except msgspec.ValidationError as error:
         reason = str(error).replace("Object contains unknown field", "unknown setting").replace("`$.", "`")
         raise MlsegError(f"{source}: {reason}") from None
+    for key, value in msgspec.structs.asdict(settings).items():
+        if any(isinstance(x, float) and not math.isfinite(x) for x in (value if isinstance(value, tuple) else [value])):
+            raise MlsegError(f"{source}: `{key}` must be a finite number")
+    return settings
 
 
 def load_settings(kind: type[S], config: str | Path | None = None, **overrides: Any) -> S:
