@@ -185,7 +185,8 @@ def _gather(
         if items and items[0].speaker.cepstra.shape != cepstra.shape:
             tally.fail(utterance.id, f"{entries[0].path}: its features have another dimension than {items[0].id}'s")
             continue
-        if items and entries[1] and np.shape(items[0].speaker.formants) != np.shape(formants):
+        first = items[0].speaker.formants if items else None
+        if entries[1] and first is not None and formants is not None and first.shape != formants.shape:
             tally.fail(utterance.id, f"{entries[1].path}: it has another number of tracks than {items[0].id}")
             continue
         if items and items[-1].speaker.name == speaker.name:

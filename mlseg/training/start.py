@@ -82,8 +82,8 @@ def flat_parameters(
 
 
 def count_tracks(corpus: Corpus, settings: ModelSettings) -> int:
-    if settings.tracks:
-        return np.shape(corpus.items[0].speaker.formants)[1]
+    if settings.tracks and (sums := corpus.items[0].speaker.formants) is not None:
+        return int(sums.shape[1])
     return ANCHORED_FORMANTS * (settings.formants + settings.amplitudes)
 
 
