@@ -28,11 +28,13 @@ class Network:
         """A network of zeros. `sizes` gives the width of the input, of each hidden layer and of the output."""
         self.sizes = tuple(int(size) for size in sizes)
         self.parameters = np.zeros(sum((rows + 1) * columns for rows, columns in pairwise(self.sizes)), np.float32)
+        self.layers: list[Array] = []  # weights, with the biases as a last row
         self.weights: list[Array] = []
         self.biases: list[Array] = []
         start = 0
         for rows, columns in pairwise(self.sizes):
             layer = self.parameters[start : start + (rows + 1) * columns].reshape(rows + 1, columns)
+            self.layers.append(layer)
             self.weights.append(layer[:-1])
             self.biases.append(layer[-1])
             start += layer.size
@@ -122,6 +124,7 @@ class Trainer:
         self._boost = np.float32(256 / (256 - self._dropped))
         self._rng = np.random.default_rng(seed)
         self._gradient = Network(network.sizes)
+        self._seen: list[Array] = []  # each layer's input in the last batch
         self._mean, self._square = np.zeros((2, len(network.parameters)), np.float32)
 
     def _drop(self, values: Array) -> None:
@@ -131,7 +134,7 @@ class Trainer:
 
     def gradient(self, inputs: Array, loss: Loss) -> tuple[float, Array]:
         """A batch's loss, and its gradient with respect to `network.parameters`, which the next call overwrites."""
-        layers = self.network.activations(inputs, self._drop if self._dropped else None)
+        self._seen = layers = self.network.activations(inputs, self._drop if self._dropped else None)
         value, error = loss(layers.pop())
         error = np.asarray(error, np.float32)
         for n in reversed(range(len(layers))):

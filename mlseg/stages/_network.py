@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -6,7 +5,6 @@ from threadpoolctl import threadpool_limits
 
 from mlseg.features.corpus import read_corpus
 from mlseg.model.model import read_model
-from mlseg.model.weights import with_network
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally
@@ -43,5 +41,5 @@ def network(
         trainer.take_up(start)
         trainer.count(output, tally)
         with threadpool_limits(workers.jobs):
-            classifier = train_classifier(first, only_aligned(trainer.corpus), settings, donor and donor.classifier)
-        save_model(output, replace(first, classifier=classifier, weights=with_network(first.weights)))
+            trained = train_classifier(first, only_aligned(trainer.corpus), settings, donor and donor.classifier)
+        save_model(output, trained)

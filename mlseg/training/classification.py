@@ -1,6 +1,7 @@
 """Training the frame classifier from alignments, on speech whose rate and tract length change each time it is seen."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -9,20 +10,23 @@ from mlseg.features.corpus import Corpus, Item
 from mlseg.features.frontend import project, transformed
 from mlseg.features.normalise import mean_and_deviation
 from mlseg.features.perturb import stretched, warp_matrix
-from mlseg.formants.network import Network, Trainer, cross_entropy, warm_cosine
+from mlseg.formants.network import Network, cross_entropy, warm_cosine
 from mlseg.model.alignment import FRAMES, STATE, read_alignment
 from mlseg.model.classifier import Classifier
 from mlseg.model.model import Model
+from mlseg.model.weights import with_network
 from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import log, progress
 from mlseg.runtime.settings import Settings, about
+from mlseg.training.whitening import WhitenedTrainer
 
 OFFSETS = np.array([-11, -7, -4, -2, 0, 2, 4, 7, 11])
-_BATCH = 512
+_BATCH = 1024
 _POOL_FRAMES = 300_000  # shuffled together
 _TAKEN = 0.5  # the share of a pool's frames that is used, since neighbours teach much the same
 _UNADAPTED = 0.2  # the share of utterances seen without their speaker's transform, as in a first pass
 _WEIGHT_DECAY = 0.05
+_SECOND_SHARE = 0.2
 _REPORTS = 5
 
 
@@ -30,8 +34,8 @@ class NetworkSettings(Settings, frozen=True, kw_only=True):
     epochs: Annotated[float, about("Passes over the data; 0 lets the amount of data decide.", ge=0)] = 0.0
     width: Annotated[int, about("Units in a hidden layer; 0 lets the amount of data decide.", ge=0, le=4096)] = 0
     layers: Annotated[int, about("Hidden layers, before a last one of half the width.", ge=1, le=8)] = 3
-    learning_rate: Annotated[float, about("Peak learning rate.", gt=0)] = 2e-3
-    dropout: Annotated[float, about("Share of hidden units dropped in training.", ge=0, le=0.9)] = 0.1
+    learning_rate: Annotated[float, about("Peak learning rate.", gt=0)] = 3e-3
+    dropout: Annotated[float, about("Share of hidden units dropped; -1 lets the amount of data decide.", le=0.9)] = -1.0
     speed: Annotated[float, about("Largest relative change of speaking rate.", ge=0, le=0.5)] = 0.15
     warp: Annotated[float, about("Largest relative change of tract length.", ge=0, le=0.2)] = 0.05
     noise: Annotated[float, about("Deviation of the shift added to an utterance's normalised cepstra.", ge=0)] = 0.2
@@ -92,22 +96,26 @@ def _untrained(model: Model, frames: int, settings: NetworkSettings) -> Network:
     return Network.random(sizes, settings.seed)
 
 
-def train_classifier(model: Model, corpus: Corpus, settings: NetworkSettings, start: Classifier | None) -> Classifier:
-    """A new classifier; or `start` trained a little more, at a lower rate."""
-    frames, share = corpus.frames, 1.0 if start is None else 0.25
+def train_classifier(model: Model, corpus: Corpus, settings: NetworkSettings, start: Classifier | None) -> Model:
+    """The model with a new classifier; or with `start` trained a little more, at a lower rate."""
+    frames, share = corpus.frames, 1.0 if start is None else _SECOND_SHARE
     network, offsets = (_untrained(model, frames, settings), OFFSETS) if start is None else start[:2]
-    epochs = settings.epochs or share * np.clip(1100 * frames**-0.4, 2, 15)
+    usual = float(np.clip(1100 * frames**-0.4, 2, 15))
+    epochs = settings.epochs or share * usual
     steps = max(1, round(epochs * frames / _BATCH))
+    dropout = min(0.02 * (usual - 2), 0.2) if settings.dropout < 0 else settings.dropout
     schedule = warm_cosine(share * settings.learning_rate, steps)
-    trainer = Trainer(network, schedule, weight_decay=_WEIGHT_DECAY, dropout=settings.dropout, seed=settings.seed)
+    trainer = WhitenedTrainer(network, schedule, _WEIGHT_DECAY, dropout, settings.seed)
     log.info("network: layers of %s, %.1f epochs", ", ".join(map(str, network.sizes)), epochs)
-    counts, losses = np.ones(network.sizes[-1]), []
+    counts, losses, history = np.ones(network.sizes[-1]), [], list(model.history)
     batches = _batches(model, corpus.items, settings, offsets)
     for step in progress(range(1, steps + 1), steps, "network"):
         inputs, states = next(batches)
         losses.append(trainer.step(inputs, cross_entropy(states)))
         counts += np.bincount(states, minlength=len(counts))
         if step * _REPORTS // steps > (step - 1) * _REPORTS // steps:
+            history.append({"cross_entropy": float(np.mean(losses))})
             log.info("step %d of %d: cross entropy %.3f", step, steps, np.mean(losses))
             losses = []
-    return Classifier(network, offsets, np.log(counts / counts.sum()).astype(np.float32))
+    classifier = Classifier(network, offsets, np.log(counts / counts.sum()).astype(np.float32))
+    return replace(model, classifier=classifier, weights=with_network(model.weights), history=tuple(history))
