@@ -30,11 +30,15 @@ from mlseg.search.trellis import arc_posteriors, link_segments
 from mlseg.training.statistics import accumulate
 
 _LEAST_POSTERIOR = 1e-3
+_FIRST_BOOST = 0.3  # for each frame in a wrong phone, in units of LM log-probability
+_PROBE_FRAMES = 8000
 
 
 class MmiSettings(Settings, frozen=True, kw_only=True):
     iterations: Annotated[int, about("Updates.", ge=1)] = 5
-    boost: Annotated[float, about("Bonus for each frame in a wrong phone, in units of LM log-probability.", ge=0)] = 0.7
+    rivals: Annotated[
+        float, about("Share of frames that wrong phones should win at first; it sets the boost.", gt=0, lt=1)
+    ] = 0.2
     caution: Annotated[float, about("Frames that hold a mean where it is, for each frame of competition.", ge=1)] = 2.0
     smoothing: Annotated[float, about("Further frames that hold it.", gt=0)] = 50.0
     max_minutes: Annotated[float, about("Speech used for one update; each takes a different part.", gt=0)] = 60.0
@@ -85,25 +89,35 @@ def _compete(
     return gained.ww, lost.ww, gained.wy - lost.wy, wrong
 
 
-def _step(model: Model, corpus: Corpus, graph: Graph, settings: MmiSettings, workers: Workers) -> Model:
+def _step(model: Model, corpus: Corpus, graph: Graph, boost: float, settings: MmiSettings, workers: Workers) -> Model:
     own, weights = model.parameters, without_network(model.weights)
     limits = make_limits(weights, settings.beam, settings.beam / 2, (0, 1500), look_ahead=True)
     plan = Pass(model, weights, compile_tables(own, weights), limits)
     hidden = hidden_tables(replace(own, covariances=own.covariances[:, :0]))
     shards = corpus.shards(40_000)
-    parts = progress(workers.map(partial(_compete, plan, graph, hidden, settings.boost), shards), len(shards), "mmi")
+    parts = progress(workers.map(partial(_compete, plan, graph, hidden, boost), shards), len(shards), "mmi")
     gained, lost, difference, wrong = map(sum, zip(*parts, strict=True))
     record = {"rival_frames": float(100 * wrong / corpus.frames)}
-    log.info("mmi: %.1f%% of frames are lost to a rival phone", record["rival_frames"])
+    log.info("mmi: with boost %.2f, %.1f%% of frames are lost to a rival phone", boost, record["rival_frames"])
     frame = own.basis.gram[-1] / len(own.basis.gram)
     stiffness = gained + (settings.caution - 1) * lost + settings.smoothing * frame
     offsets = own.offsets + np.linalg.solve(stiffness, difference - (gained - lost) @ hidden.acoustic_means)
     return replace(model, parameters=replace(own, offsets=offsets), history=(*model.history, record))
 
 
+def _find_boost(model: Model, corpus: Corpus, graph: Graph, settings: MmiSettings, workers: Workers) -> float:
+    """An easy task needs a large bonus before it has any rivals; the same would leave a hard one nothing but rivals."""
+    sample, boost = replace(corpus, items=corpus.items[:: -(-corpus.frames // _PROBE_FRAMES)]), _FIRST_BOOST
+    for _ in range(2):
+        lost = _step(model, sample, graph, boost, settings, workers).history[-1]["rival_frames"] / 100
+        boost *= float(np.clip(settings.rivals / max(lost, 1e-6), 1 / 3, 3)) ** 0.8
+    return boost
+
+
 def train_mmi(model: Model, corpus: Corpus, graph: Graph, settings: MmiSettings, workers: Workers) -> Model:
     parts = int(np.ceil(corpus.frames / (6000 * settings.max_minutes)))
+    boost = _find_boost(model, corpus, graph, settings, workers)
     for iteration in range(settings.iterations):
         part = replace(corpus, items=corpus.items[iteration % parts :: parts] or corpus.items)
-        model = _step(model, part, graph, settings, workers)
+        model = _step(model, part, graph, boost, settings, workers)
     return model
