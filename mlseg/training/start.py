@@ -31,7 +31,8 @@ _FIRST_STEPS = 3  # for an intermediate layer to take shape before it is used to
 
 
 def leaves_for(frames: int) -> int:
-    return round(frames**0.8 / 50)
+    """A tied state for each 4.5 seconds. Past the most, mixtures take up the data."""
+    return min(frames // 450, 6000)
 
 
 def check_settings(settings: ModelSettings) -> Basis:
