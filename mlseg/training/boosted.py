@@ -41,7 +41,7 @@ class MmiSettings(Settings, frozen=True, kw_only=True):
     ] = 0.2
     caution: Annotated[float, about("Frames that hold a mean where it is, for each frame of competition.", ge=1)] = 2.0
     smoothing: Annotated[float, about("Further frames that hold it.", gt=0)] = 50.0
-    max_minutes: Annotated[float, about("Speech used for one update; each takes a different part.", gt=0)] = 60.0
+    max_minutes: Annotated[float, about("Speech used for one update; each takes a different part.", gt=0)] = 120.0
     beam: Annotated[float, about("Search beam, in units of LM log-probability.", gt=0)] = 10.0
 
 

@@ -14,6 +14,7 @@ from mlseg.model.model import Model
 from mlseg.model.pronunciations import Pronunciations
 from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import Tree, monophone_tree
+from mlseg.model.vocabulary import with_broad_noise
 from mlseg.runtime.jit import Array
 from mlseg.runtime.workers import Workers
 from mlseg.training.em import Trainer, TrainSettings
@@ -71,5 +72,5 @@ def flat_start(corpus: Corpus, lexicon: Lexicon, workers: Workers, scratch: Path
     trainer = Trainer(model, keep_alignments(sample, splits, scratch), workers, scratch)
     trainer.step(TrainSettings())
     trainer.train(TrainSettings(iterations=_FLAT_ITERATIONS, realign_every=1))
-    trainer.corpus = corpus
+    trainer.model, trainer.corpus = with_broad_noise(trainer.model), corpus
     return trainer
