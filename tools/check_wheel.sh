@@ -21,6 +21,9 @@ venv/bin/mlseg recipe demo demo
 demo/run.sh --work work --no-baselines 2> log || { cat log >&2; exit 1; }
 awk -F '\t' 'END { exit !(NR > 1 && $2 < 10) }' work/results.tsv || { echo "Error: the demo's WER is too high" >&2; exit 1; }
 
+venv/bin/mlseg report work --spectrograms 1
+! grep -o '[^>]*is left out[^<]*' work/report.html || exit 1
+
 read -r _ audio < work/data/test/wav.scp
 mv work/final moved
 venv/bin/mlseg transcribe moved "$audio" | grep .
