@@ -1,11 +1,22 @@
 """The `mlseg` command. A stage is imported only when it is called."""
 
+import atexit
+import gc
 import logging
 import os
 
 import click
 
 from mlseg import stages
+
+
+def _tune_process() -> None:
+    # Stages share out the cores themselves, and idle BLAS threads cost CPU time from the moment numpy loads.
+    for library in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ.setdefault(library, "1")
+    # Searching numba's many objects for garbage, while it loads and again at exit, is a quarter of a short stage.
+    gc.set_threshold(10_000, 50)
+    atexit.register(gc.freeze)
 
 
 class _Stages(click.Group):
@@ -15,8 +26,7 @@ class _Stages(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in stages.SUMMARIES:
             return None
-        # Stages share out the cores themselves, and idle BLAS threads cost CPU time from the moment numpy loads.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        _tune_process()
         from mlseg.cli.command import build_command
 
         return build_command(cmd_name, getattr(stages, cmd_name))

@@ -25,13 +25,38 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+class _Announcer(event.Listener):
+    announced = False
+    message = "compiling kernels for this machine; later runs reuse them"
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.announced:
+            self.announced = True
+            logging.getLogger("mlseg").info(self.message)
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
+
+
 def _compiled(function: F, **options: Any) -> F:
     return cast(F, numba.njit(**_OPTIONS, **options)(function))
 
 
+def _cached(function: F, **options: Any) -> F:
+    """Numba keeps it beside the source, or in the user's cache folder if the install is read-only."""
+    try:
+        return _compiled(function, cache=True, **options)
+    except RuntimeError:
+        _Announcer.message = "compiling kernels, with nowhere to keep them; set NUMBA_CACHE_DIR to a writable folder"
+        return _compiled(function, **options)
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls. Each new combination of argument types costs a compilation."""
-    return _compiled(function, cache=True)
+    return _cached(function)
 
 
 def helper(function: F) -> F:
@@ -41,7 +66,7 @@ def helper(function: F) -> F:
 
 def bare_kernel(function: F) -> F:
     """A kernel that makes no arrays, and so can pass its arguments to helpers without counting references."""
-    return _compiled(function, cache=True, _nrt=False)
+    return _cached(function, _nrt=False)
 
 
 def bare_helper(function: F) -> F:
@@ -64,18 +89,3 @@ def grown(array: Array, size: int) -> Array:
     for i in range(len(source)):
         target[i] = source[i]
     return larger
-
-
-class _Announcer(event.Listener):
-    announced = False
-
-    def on_start(self, _: event.Event) -> None:
-        if not self.announced:
-            self.announced = True
-            logging.getLogger("mlseg").info("compiling kernels for this machine; later runs reuse them")
-
-    def on_end(self, _: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())
