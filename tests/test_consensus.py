@@ -7,10 +7,14 @@ import pytest
 
 from mlseg.language.wer import edit_distance
 from mlseg.model.weights import Weights
-from mlseg.search.consensus import calibrated, decide
+from mlseg.search.consensus import decide
 from mlseg.search.lattice import COLUMNS, LM, SOURCE, TARGET, WORD
 
 WEIGHTS = Weights(lm=1.0, word_penalty=0.0, sharpness=1.0)
+
+
+def softened(posterior):
+    return (posterior + 0.01) / 1.02
 
 
 def lattice_of(arcs):
@@ -36,7 +40,7 @@ def test_the_answer_need_not_be_a_path():
     assert [word.word for word in decide(lattice, WEIGHTS, False)] == [1, 2, 6]
     words = decide(lattice, WEIGHTS)
     assert [word.word for word in words] == [4, 2, 6]
-    expected = calibrated(np.array([0.6, 0.4, 1]), WEIGHTS)
+    expected = softened(np.array([0.6, 0.4, 1]))
     np.testing.assert_allclose([word.confidence for word in words], expected, atol=1e-4)
 
 
@@ -49,7 +53,7 @@ def test_a_long_row_of_choices_gives_each_likeliest_word_with_its_probability():
     words = decide(lattice_of(arcs), WEIGHTS)
     assert [word.word for word in words] == (2 * spoken + shares.argmax(1)[spoken]).tolist()
     assert [word.start for word in words] == (10 * spoken).tolist()
-    expected = calibrated((shares.max(1) / shares.sum(1))[spoken], WEIGHTS)
+    expected = softened((shares.max(1) / shares.sum(1))[spoken])
     np.testing.assert_allclose([word.confidence for word in words], expected, atol=1e-3)
 
 

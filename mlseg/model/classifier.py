@@ -16,9 +16,10 @@ class Classifier(NamedTuple):
     log_priors: Array  # (S,)
 
     def frame_scores(self, features: Array, weight: float, begin: int, count: int) -> Array:
-        """(S, count): weight x log P(state | frames) / P(state), up to a constant for each frame."""
+        """(S, count): weight x log P(state | frames) / P(state), less the same for the frame's best state."""
         outputs = self.network.forward(windows(features, begin, begin + count, self.offsets))
         outputs -= self.log_priors
+        outputs -= outputs.max(1, keepdims=True)
         return np.multiply(outputs.T, np.float32(weight), order="C")
 
     def to_arrays(self) -> Arrays:

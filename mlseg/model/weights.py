@@ -24,6 +24,10 @@ class Weights(Settings, frozen=True, kw_only=True):
     sharpness: Annotated[float, about("Scale on scores over the LM weight, for lattice posteriors.", gt=0)] = 0.8
     confidence_slope: Annotated[float, about("From a word's posterior log-odds to its confidence's.", gt=0)] = 1.0
     confidence_shift: Annotated[float, about("Added to a word's confidence log-odds.")] = 0.0
+    confidence_cues: Annotated[
+        tuple[float, float, float],
+        about("Weights on the neighbours' posterior log-odds, the word's log length and its network score a frame."),
+    ] = (0.0, 0.0, 0.0)
 
 
 UNIT_WEIGHTS = Weights(variability=1.0, duration=1.0, lm=1.0, word_penalty=0.0)  # the model's own probabilities

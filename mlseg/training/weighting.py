@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from mlseg.language.wer import align_words
 from mlseg.model.weights import Weights
 from mlseg.runtime.jit import Array
-from mlseg.search.consensus import decide
+from mlseg.search.consensus import confidence_line, weigh_words
 from mlseg.search.lattice import END, SOURCE, START, TARGET, WORD, arc_scores, integers, oracle_path, posteriors
 
 # Each setting's first step, and what moving that far from where it began must gain, in words, to be worth it.
@@ -61,23 +61,18 @@ def _climb(gain: Callable[[Array], float], size: int) -> Array:
 
 
 def _calibrate(weights: Weights, lattices: Sequence[Array], references: Sequence[Sequence[int]]) -> Weights:
-    """Logistic regression of whether a word is right on its posterior's log-odds, drawn towards no change."""
-    plain = replace(weights, confidence_slope=1.0, confidence_shift=0.0)
-    decided = [decide(lattice, plain) for lattice in lattices]
-    pairs = zip(references, decided, strict=True)
-    right = np.array([ok for said, words in pairs for ok in _rightness(said, [word.word for word in words])])
-    confidence = np.array([word.confidence for words in decided for word in words])
-    inputs = np.stack([np.log(confidence / (1 - confidence)), np.ones(len(right))], axis=1)
-    line = np.zeros(2)
+    """Logistic regression of whether a word is right on its evidence, drawn towards the posterior alone."""
+    words, evidence = zip(*(weigh_words(lattice, weights) for lattice in lattices), strict=True)
+    right = np.array([ok for said, rows in zip(references, words, strict=True) for ok in _rightness(said, rows[:, 0])])
+    inputs, plain = np.concatenate(evidence), confidence_line(Weights())
+    line = np.zeros(len(plain))
     for _ in range(20):
-        predicted = 1 / (1 + np.exp(-inputs @ line))
-        gradient = inputs.T @ (right - predicted) - _CONFIDENCE_PRIOR * (line - [1, 0])
-        line += np.linalg.solve(
-            inputs.T * predicted * (1 - predicted) @ inputs + _CONFIDENCE_PRIOR * np.eye(2), gradient
-        )
-    return replace(
-        weights, confidence_slope=round(max(float(line[0]), 0.05), 3), confidence_shift=round(float(line[1]), 3)
-    )
+        predicted = 0.5 + 0.5 * np.tanh(0.5 * inputs @ line)
+        gradient = inputs.T @ (right - predicted) - _CONFIDENCE_PRIOR * (line - plain)
+        curvature = inputs.T * predicted * (1 - predicted) @ inputs + _CONFIDENCE_PRIOR * np.eye(len(line))
+        line += np.linalg.solve(curvature, gradient)
+    slope, shift, *cues = line.round(3).tolist()
+    return replace(weights, confidence_slope=max(slope, 0.05), confidence_shift=shift, confidence_cues=tuple(cues))
 
 
 def choose_weights(start: Weights, lattices: Sequence[Array], references: Sequence[Sequence[int]]) -> Weights:
