@@ -35,7 +35,7 @@ _PROBE_FRAMES = 8000
 
 
 class MmiSettings(Settings, frozen=True, kw_only=True):
-    iterations: Annotated[int, about("Updates.", ge=1)] = 5
+    iterations: Annotated[int, about("Updates.", ge=1)] = 4
     rivals: Annotated[
         float, about("Share of frames that wrong phones should win at first; it sets the boost.", gt=0, lt=1)
     ] = 0.2

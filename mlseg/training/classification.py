@@ -27,13 +27,14 @@ _TAKEN = 0.5  # the share of a pool's frames that is used, since neighbours teac
 _UNADAPTED = 0.2  # the share of utterances seen without their speaker's transform, as in a first pass
 _WEIGHT_DECAY = 0.05
 _SECOND_SHARE = 0.2
+_LAST_WIDTH = 192  # at most, since the outputs are most of the work
 _REPORTS = 5
 
 
 class NetworkSettings(Settings, frozen=True, kw_only=True):
     epochs: Annotated[float, about("Passes over the data; 0 lets the amount of data decide.", ge=0)] = 0.0
     width: Annotated[int, about("Units in a hidden layer; 0 lets the amount of data decide.", ge=0, le=4096)] = 0
-    layers: Annotated[int, about("Hidden layers, before a last one of half the width.", ge=1, le=8)] = 3
+    layers: Annotated[int, about("Hidden layers, before a last and narrower one.", ge=1, le=8)] = 3
     learning_rate: Annotated[float, about("Peak learning rate.", gt=0)] = 3e-3
     dropout: Annotated[float, about("Share of hidden units dropped; -1 lets the amount of data decide.", le=0.9)] = -1.0
     speed: Annotated[float, about("Largest relative change of speaking rate.", ge=0, le=0.5)] = 0.15
@@ -86,11 +87,11 @@ def _batches(
 
 
 def _untrained(model: Model, frames: int, settings: NetworkSettings) -> Network:
-    width = settings.width or 64 * round(np.clip(8.3 * frames**0.3, 192, 1024) / 64)
+    width = settings.width or 64 * round(np.clip(19 * frames**0.23, 192, 1024) / 64)
     sizes = [
         len(OFFSETS) * model.frontend.dimension,
         *[width] * settings.layers,
-        width // 2,
+        min(width // 2, _LAST_WIDTH),
         len(model.tree.unit_of_state),
     ]
     return Network.random(sizes, settings.seed)
@@ -100,7 +101,7 @@ def train_classifier(model: Model, corpus: Corpus, settings: NetworkSettings, st
     """The model with a new classifier; or with `start` trained a little more, at a lower rate."""
     frames, share = corpus.frames, 1.0 if start is None else _SECOND_SHARE
     network, offsets = (_untrained(model, frames, settings), OFFSETS) if start is None else start[:2]
-    usual = float(np.clip(1100 * frames**-0.4, 2, 15))
+    usual = float(np.clip(3700 / frames**0.5, 2, 15))
     epochs = settings.epochs or share * usual
     steps = max(1, round(epochs * frames / _BATCH))
     dropout = min(0.02 * (usual - 2), 0.2) if settings.dropout < 0 else settings.dropout
