@@ -76,12 +76,13 @@ def test_phone_scores_are_gaussian_log_likelihoods(trained):
 def test_boundaries_go_to_a_change_and_keep_their_order():
     change = np.zeros(61)
     change[[16, 40, 41]] = 1, 0.6, 1
-    assert sharpen(np.array([0, 20, 40, 60]), change).tolist() == [0, 16, 40, 60]
+    assert sharpen(np.array([0, 20, 40, 60]), np.zeros(3, bool), change).tolist() == [0, 16, 40, 60]
+    assert sharpen(np.array([0, 20, 40, 60]), np.arange(3) == 1, change).tolist() == [0, 20, 40, 60]
     random = np.random.default_rng(0)
     for _ in range(200):
         edges = np.append(0, random.integers(1, 15, random.integers(1, 9)).cumsum())
-        moved = sharpen(edges, random.random(edges[-1] + 1) ** 8)
-        assert (moved[0], moved[-1]) == (0, edges[-1]) and all(np.diff(moved) >= np.diff(edges).clip(max=2))
+        moved = sharpen(edges, random.random(len(edges) - 1) < 0.2, random.random(edges[-1] + 1) ** 8)
+        assert (moved[0], moved[-1]) == (0, edges[-1]) and all(np.diff(moved) >= np.diff(edges).clip(max=3))
 
 
 def test_cuts_share_out_every_word_and_frame_in_order():
@@ -169,7 +170,7 @@ def test_one_utterance_trains_a_model_that_spells_new_words_with_unseen_phones(r
     run("lang", tmp_path / "lang", "--text", write(tmp_path / "text", f"a JAB {' '.join(said[0].words)}"))
     run("init", data, tmp_path / "first", "--lang", tmp_path / "lang", "--jobs", 4)
     run("train", data, tmp_path / "first", tmp_path / "model", "--iterations", 2, "--jobs", 4)
-    write(data / "text", f"{said[0].id} Baj ¿Añ? {' '.join(said[0].words[1:])}")
+    write(data / "text", f"{said[0].id} Baj ¿Áж? {' '.join(said[0].words[1:])}")
     run("align", data, tmp_path / "model", tmp_path / "out")
     assert [row[3] for row in ctm(tmp_path / "out/phones.ctm")[:5]] == ["b", "a", "j", "a", "<spn>"]
 

@@ -8,6 +8,7 @@ get the same files, speakers, words and lexicon, and neither sees a mark. Whatev
 import csv
 import os
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 
 import click
@@ -99,6 +100,20 @@ def print_errors(name, ctm, marks, shift=0.0):
     print(f"| {name} | {len(found)} | {start:.1f} | {end:.1f} | {errors.mean():.1f} | {(errors <= 20).mean():.0%} |")
 
 
+def print_formant_errors(name, tokens, reference):
+    """At 20, 50 and 80% of the aligned vowel, against the same points of the marked one."""
+    measured = defaultdict(list)
+    for row in reference:
+        measured[row["utt"]].append([float(row[f"f{k}"] or "nan") for k in (1, 2, 3)])
+    hertz, deviations = (
+        np.array([[[float(t[f"f{k}{kind}_{p}"] or "nan") for k in (1, 2, 3)] for p in (20, 50, 80)] for t in tokens])
+        for kind in ("", "_sd")
+    )
+    errors = np.abs(hertz - [measured[token["utterance"]][1::3] for token in tokens])
+    means, within = np.nanmean(errors, (0, 1)), (errors < 1.645 * deviations)[~np.isnan(errors)].mean()
+    print(f"| {name} | {' / '.join(f'{mean:.1f}' for mean in means)} | {means.mean():.1f} | {within:.0%} |")
+
+
 @click.command(help=__doc__)
 @click.argument("corpus", type=click.Path(exists=True, path_type=Path, resolve_path=True))
 @click.argument("work", type=click.Path(path_type=Path, resolve_path=True))
@@ -120,8 +135,15 @@ def main(corpus, work, kaldi, jobs):
     for system, name in KALDI_SYSTEMS.items() if kaldi else ():
         print_errors(f"Kaldi, {name}", work / f"kaldi/{system}.ctm", marks)
         print_errors(f"Kaldi, {name}, 7.5 ms later", work / f"kaldi/{system}.ctm", marks, seconds(1) - 0.01)
-    stages.align(work / "data", work / "adapted", work / "ali", textgrids=False, jobs=jobs)
-    print_errors("mlseg", work / "ali/phones.ctm", marks)
+    for name, sharpen in (("mlseg, `--no-sharpen`", False), ("mlseg", True)):
+        stages.align(work / "data", work / "adapted", work / "ali", textgrids=False, sharpen=sharpen, jobs=jobs)
+        print_errors(name, work / "ali/phones.ctm", marks)
+    unseen = [row for row in marks if int(row["speaker"][1:]) % 4 != 1]  # see docs/alignment.md
+    print_errors("mlseg, speakers not used to choose its settings", work / "ali/phones.ctm", unseen)
+    print("\n| `--source` | F1 / F2 / F3 error, Hz | Mean | Within the 90% interval |\n" + "| --- " * 4 + "|")
+    for source in ("joint", "tracker"):
+        stages.vowels(work / "data", work / "adapted", work / "vowels", source=source, jobs=jobs)
+        print_formant_errors(source, read_rows(work / "vowels/vowels.csv"), read_rows(corpus / "formants.csv"))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Moving phone boundaries to where the sound changes.
 
 Training gives a model no reason to start a phone where a phonetician would: a state may as well straddle a change as
-stop at it. So each boundary goes to the sharpest change nearby, unless it already lies within that change.
+stop at it. So each boundary goes to a peak of change nearby, unless it already lies within that change.
 """
 
 import numpy as np
@@ -12,9 +12,12 @@ from mlseg.runtime.jit import Array
 _LOUDNESS_POWER = 1 / 3  # in log power, a window that barely touches a loud sound would already seem to be inside it
 _SIDE = 2  # frames compared on each side of a boundary
 _SPREAD = 8.0  # frames: the deviation of a Gaussian that favours small moves
-_MOVES = np.arange(-12, 13)
-_WITHIN = 0.5  # of the change's peak
-_SHORTEST = 2  # frames left to a phone
+_FURTHEST = 12
+_MOVES = np.arange(-_FURTHEST, _FURTHEST + 1)
+_STAYING = 2.0  # a peak must be this many times the change where the boundary already is
+_REACH = 2 / 3  # of a phone, the most that one boundary may take from it
+_INTO_SPEECH = 3  # frames that a pause may take, since the model hears faint sounds better than loudness does
+_SHORTEST = 3  # frames
 
 
 def spectral_change(cepstra: Array, settings: MfccSettings) -> Array:
@@ -25,10 +28,27 @@ def spectral_change(cepstra: Array, settings: MfccSettings) -> Array:
     return np.linalg.norm(sides[_SIDE:] - sides[:-_SIDE], axis=1)
 
 
-def sharpen(edges: Array, change: Array) -> Array:
-    """`edges` are increasing frame numbers. The first and last stay, and no other passes the middle of a phone."""
-    room, inner = (np.diff(edges) - _SHORTEST).clip(0) // 2, edges[1:-1]
-    allowed = (-room[:-1, None] <= _MOVES) & (room[1:, None] >= _MOVES)
-    merit = change.take(inner[:, None] + _MOVES, mode="clip") * np.exp(-0.5 * (_MOVES / _SPREAD) ** 2)
-    best = inner + _MOVES[np.where(allowed, merit, -1).argmax(1)]
-    return np.concatenate([edges[:1], np.where(change[inner] >= _WITHIN * change[best], inner, best), edges[-1:]])
+def _merits(edges: Array, is_pause: Array, change: Array) -> Array:
+    """(inner edges, moves): minus infinity where a move is not allowed."""
+    room, places = _REACH * np.diff(edges), edges[1:-1, None] + _MOVES
+    back = np.where(is_pause[1:], np.minimum(room[:-1], _INTO_SPEECH), room[:-1])
+    forward = np.where(is_pause[:-1], np.minimum(room[1:], _INTO_SPEECH), room[1:])
+    peaks = np.pad((change[1:-1] > change[:-2]) & (change[1:-1] >= change[2:]), 1)
+    allowed = (-back[:, None] <= _MOVES) & (forward[:, None] >= _MOVES) & peaks.take(places, mode="clip")
+    merits = np.where(allowed, change.take(places, mode="clip") * np.exp(-0.5 * (_MOVES / _SPREAD) ** 2), -np.inf)
+    merits[:, _FURTHEST] = _STAYING * change[edges[1:-1]]
+    return merits
+
+
+def sharpen(edges: Array, is_pause: Array, change: Array) -> Array:
+    """The best new places for the edges of consecutive phones, by dynamic programming. The first and last stay."""
+    fixed, growth = np.where(_MOVES == 0, 0, -np.inf), _MOVES[:, None] - _MOVES
+    totals, origins = fixed, []
+    for length, merits in zip(np.diff(edges).tolist(), [*_merits(edges, is_pause, change), fixed], strict=True):
+        ways = np.where(growth >= min(0, _SHORTEST - length), totals, -np.inf)
+        origins.append(ways.argmax(1))
+        totals = ways.max(1) + merits
+    path = [_FURTHEST]
+    for row in reversed(origins):
+        path.append(row[path[-1]])
+    return edges + _MOVES[path[::-1]]

@@ -1,8 +1,9 @@
 """Long recordings in pieces: cut at pauses, grouped by voice, and held as a corpus of their own."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,11 +22,15 @@ from mlseg.runtime.workers import Workers
 
 Span = tuple[int, int]  # a first frame, and the one after the last
 
-_SHORTEST, _LONGEST = 300, 2000  # frames
+_PIECE, _PHRASE = (300, 2000), (100, 400)  # the fewest and most frames
 _PAUSE_FRAMES = 31
 _VOICE_CEPSTRA = 13
-_VOICE_PENALTY = 5.0  # times the Bayesian information criterion's, which takes frames to be independent
-_PIECES_COMPARED = 600
+_VOICE_PENALTY = 3.0  # times the Bayesian information criterion's, which takes frames to be independent
+_PHRASES_COMPARED = 2000
+_FIRST_GROUP = 4  # phrases
+_ROUNDS = 2
+_SWITCH = 60.0  # the cost of a change of voice at a pause, in log-likelihood; elsewhere it is up to five times this
+_DEEP_PAUSE = 5.0  # in log energy, below the speech around it
 
 
 class Piece(NamedTuple):
@@ -34,16 +39,21 @@ class Piece(NamedTuple):
     tracks: Array | None = None
 
 
-def split_at_pauses(cepstra: Array) -> list[Span]:
-    """Divide the frames at their quietest third of a second, and so on, until no piece is over 20 s."""
-    level = np.convolve(cepstra[:, 0], np.ones(_PAUSE_FRAMES))[_PAUSE_FRAMES // 2 :]
-    pieces, waiting = [], [(0, len(cepstra))]
+def _pause_level(cepstra: Array) -> Array:
+    """The mean level of the third of a second around each frame."""
+    level = np.convolve(cepstra[:, 0], np.ones(_PAUSE_FRAMES) / _PAUSE_FRAMES)
+    return level[_PAUSE_FRAMES // 2 :][: len(cepstra)]
+
+
+def _split(level: Array, span: Span, shortest: int, longest: int) -> list[Span]:
+    """Divide the span where it is quietest, and so on, until no piece is too long."""
+    pieces, waiting = [], [span]
     while waiting:
         begin, end = waiting.pop()
-        if end - begin <= _LONGEST:
+        if end - begin <= longest:
             pieces.append((begin, end))
             continue
-        margin = max(_SHORTEST, (end - begin) // 8)
+        margin = max(shortest, (end - begin) // 8)
         cut = begin + margin + int(level[begin + margin : end - margin].argmin())
         waiting += [(cut, end), (begin, cut)]
     return pieces
@@ -58,11 +68,14 @@ def _moments(cepstra: Array) -> Array:
     return extended.T @ extended
 
 
+def _regularised(moments: Array) -> Array:
+    """Moments for one frame, with a floor under the variances."""
+    return moments / moments[..., -1:, -1:] + np.diag([*np.ones(moments.shape[-1] - 1), 0])
+
+
 def _misfit(moments: Array) -> Array:
     """Minus the log-likelihood of frames under their own Gaussian, but for a constant a frame."""
-    frames = moments[..., -1, -1]
-    ridge = np.diag([*np.ones(moments.shape[-1] - 1), 0])
-    return 0.5 * frames * np.linalg.slogdet(moments / frames[..., None, None] + ridge)[1]
+    return 0.5 * moments[..., -1, -1] * np.linalg.slogdet(_regularised(moments))[1]
 
 
 def _cluster(moments: Array) -> Array:
@@ -85,16 +98,55 @@ def _cluster(moments: Array) -> Array:
     return labels
 
 
-def group_voices(cepstra: Array, spans: Sequence[Span]) -> list[int]:
-    """A number for each span, shared by those that sound alike, so that each voice is normalised and adapted to apart.
+def _relabel(moments: Array, labels: Array, switching: Array) -> Array:
+    """The best sequence of voices, each a Gaussian fitted to its present phrases. A change before a phrase costs."""
+    voices = np.stack([moments[labels == label].sum(0) for label in np.unique(labels)])
+    voices = _regularised(voices)
+    costs = moments.reshape(len(moments), -1) @ np.linalg.inv(voices).reshape(len(voices), -1).T
+    costs = 0.5 * (costs + moments[:, -1, -1, None] * np.linalg.slogdet(voices)[1])
+    totals, origins = np.zeros(len(voices)), np.empty(costs.shape, int)
+    for at, cost in enumerate(costs):
+        changed = totals.min() + switching[at]
+        origins[at] = np.where(totals <= changed, np.arange(len(voices)), totals.argmin())
+        totals = np.minimum(totals, changed) + cost
+    path = [int(totals.argmin())]
+    for row in origins[:0:-1]:
+        path.append(row[path[-1]])
+    return np.array(path[::-1])
 
-    This errs towards too many voices, which costs little. It does not say who spoke.
+
+def _voices(moments: Array, switching: Array) -> Array:
+    labels = np.arange(len(moments)) // _FIRST_GROUP
+    for _ in range(_ROUNDS):
+        labels = _relabel(moments, labels, switching)
+        kept, labels = np.unique(labels, return_inverse=True)
+        labels = _cluster(np.stack([moments[labels == label].sum(0) for label in range(len(kept))]))[labels]
+    return _relabel(moments, labels, switching)
+
+
+def split_by_voice(cepstra: Array) -> list[tuple[int, int, int]]:
+    """The first frame, end and voice of pieces of up to 20 s, which are cut at pauses and where the voice changes.
+
+    Pieces that sound alike share a voice, so that each is normalised and adapted to apart. This errs towards too many
+    voices, which costs little. It does not say who spoke.
     """
-    if len(spans) < 2:
-        return [0] * len(spans)
-    moments = np.stack([_moments(cepstra[begin:end]) for begin, end in spans])
-    batches = np.array_split(np.arange(len(spans)), -(-len(spans) // _PIECES_COMPARED))
-    return [int(batch[label]) for batch in batches for label in _cluster(moments[batch])]
+    if len(cepstra) <= _PIECE[1]:
+        return [(0, len(cepstra), 0)]
+    level = _pause_level(cepstra)
+    phrases = np.array(_split(level, (0, len(cepstra)), *_PHRASE))
+    moments = np.stack([_moments(cepstra[begin:end]) for begin, end in phrases])
+    speech = moments[:, 0, -1] / moments[:, -1, -1]
+    depth = (np.minimum(speech, np.roll(speech, 1)) - level[phrases[:, 0]]) / _DEEP_PAUSE
+    switching = _SWITCH * (1 + 4 * (1 - depth).clip(0, 1))
+    batches = np.array_split(np.arange(len(phrases)), -(-len(phrases) // _PHRASES_COMPARED))
+    voices = np.concatenate([batch[0] + _voices(moments[batch], switching[batch]) for batch in batches])
+    firsts = np.flatnonzero(np.diff(voices, prepend=-1))
+    turns = pairwise([*phrases[firsts, 0].tolist(), len(cepstra)])
+    return [
+        (*span, voice)
+        for turn, voice in zip(turns, voices[firsts].tolist(), strict=True)
+        for span in _split(level, turn, *_PIECE)
+    ]
 
 
 def corpus_of(pieces: Iterable[Piece], settings: MfccSettings | None, scratch: Path, workers: Workers) -> Corpus:

@@ -33,6 +33,7 @@ _GUESS_WEIGHT, _GUESS_BANDWIDTH = 0.04, 500.0
 # The one scale for each formant that is fitted to measurements of real speech. F4 has none, and takes F3's.
 _CALIBRATION = np.array([0.65, 0.65, 0.55, 0.55], np.float32)
 _UNKNOWN = np.array([0.35, 0.28, 0.16, 0.13], np.float32)  # relative deviation of a formant that cannot be seen
+CLEAR_SPREAD = _UNKNOWN / 2
 _SYLLABLE = (np.hanning(43)[1:-1] / 21).astype(np.float32)
 _VOICE_BANDS = slice(*np.searchsorted(BANDS, [150, 3000]))
 _FULL_SCALE_DB = 20 * np.log10(32768.0).item()
@@ -145,7 +146,7 @@ def _track_piece(samples: Array, inverse: InverseMap, alternatives: int) -> Arra
     in_band = _ramp(np.maximum(frequency, guess), edge, edge - 300) * (edge >= NARROWEST_BAND)
     seen = (voicing * _clarity(powers, energy))[:, None] * in_band
     spread = _spread(frequency, guess, doubt, support, seen)
-    measured = (seen >= 0.5) & (spread < _UNKNOWN / 2)
+    measured = (seen >= 0.5) & (spread < CLEAR_SPREAD)
 
     table = np.empty((len(energy), len(columns.COLUMNS)), np.float32)
     table[:, columns.FREQUENCY] = frequency

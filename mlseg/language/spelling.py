@@ -23,10 +23,14 @@ def spell(word: str) -> tuple[str, ...]:
 
 
 def spelt_lexicon(sentences: Sequence[Sequence[str]]) -> Lexicon:
-    """Each word in its most frequent case, with its letters as phones. A note such as `[cough]` is spoken noise."""
+    """Each word with its letters as phones. A note such as `[cough]` is spoken noise.
+
+    A word takes its most frequent case, but loses a capital that it sometimes does without.
+    """
     keep = word_marks(token for sentence in sentences for token in sentence)
     counts = Counter(word for sentence in sentences for word in bare_words(sentence, keep))
     forms = {fold_case(word): word for word in sorted(counts, key=lambda word: (counts[word], word))}
+    forms |= {key: word.lower() for key, word in forms.items() if word.istitle() and word.lower() in counts}
     noise = (RESERVED_PHONES[NOISE],)
     spellings = {word: noise if is_event(word) else spell(word) for word in forms.values()}
     return Lexicon.from_entries((word, letters, 1.0) for word, letters in spellings.items() if letters)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -53,11 +54,11 @@ def is_spelt(lexicon: Lexicon) -> bool:
 
 
 def with_spellings(model: Model, sentences: Iterable[tuple[str, ...]]) -> Model:
-    """With the sentences' unknown words spelt out. A letter that the model never met is spoken noise."""
+    """With the sentences' unknown words spelt out. A new letter loses its accents, or else is spoken noise."""
     index = {name: number for number, name in enumerate(model.lexicon.phones)}
     added = _Entries()
     for word in sorted(missing_words(model.lexicon, sentences)):
-        phones = tuple(index.get(letter, NOISE) for letter in spell(word))
+        phones = tuple(index.get(letter, index.get(normalize("NFD", letter)[0], NOISE)) for letter in spell(word))
         if set(phones) - {NOISE} and not is_event(word):
             added[fold_case(word)] = [(phones, 1.0)]
     return _with_entries(model, added, {}) if added else model

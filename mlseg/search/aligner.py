@@ -12,7 +12,7 @@ import numpy as np
 
 from mlseg.features.corpus import Corpus, Item
 from mlseg.features.landmarks import sharpen, spectral_change
-from mlseg.features.pieces import Piece, corpus_of, group_voices, split_at_pauses
+from mlseg.features.pieces import Piece, corpus_of, split_by_voice
 from mlseg.formats.archive import read_entry
 from mlseg.formats.ctm import seconds
 from mlseg.formats.datadir import Utterance
@@ -91,7 +91,7 @@ class Aligner:
         model, phones = self.model, phones_of(result.alignment, self.model.tree)
         edges, confidences = np.append(0, phones.frames.cumsum()), np.full(len(phones.phone), np.nan)
         if self.sharpen and model.features is not None:
-            edges = sharpen(edges, spectral_change(read_entry(item.features), model.features))
+            edges = sharpen(edges, phones.phone == SILENCE, spectral_change(read_entry(item.features), model.features))
         if self.confidence:
             trusted = item.speaker.transform is not None and item.speaker.cepstra[0, 0] >= _TRUSTED_FRAMES
             judged = item if trusted else item._replace(speaker=item.speaker._replace(transform=None))
@@ -115,8 +115,9 @@ class Aligner:
         whole, model, cepstra = item.utterance, self.model, read_entry(item.features)
         tracks = item.formants and read_entry(item.formants)
         tokens = [token for token in whole.words or () if model.lexicon.lookup(token) != SILENCE]
-        written, spans = model.lexicon.encode(tokens), split_at_pauses(cepstra)
-        voices = np.repeat(group_voices(cepstra, spans), [end - begin for begin, end in spans])
+        written, turns = model.lexicon.encode(tokens), split_by_voice(cepstra)
+        spans = [(begin, end) for begin, end, _ in turns]
+        voices = np.repeat([voice for _, _, voice in turns], [end - begin for begin, end in spans])
 
         def piece(begin: int, end: int, words: Sequence[str] = ()) -> Piece:
             voice = f"{whole.speaker}/{whole.id}/{np.bincount(voices[begin:end]).argmax()}"

@@ -9,7 +9,7 @@ from mlseg.features.audio import audio_info
 from mlseg.features.bandwidth import warn_if_muffled
 from mlseg.features.cepstra import MfccSettings, utterance_cepstra
 from mlseg.features.normalise import has_sound
-from mlseg.features.pieces import Piece, corpus_of, group_voices, split_at_pauses
+from mlseg.features.pieces import Piece, corpus_of, split_by_voice
 from mlseg.formats.archive import read_entry
 from mlseg.formats.ctm import seconds
 from mlseg.formats.datadir import Utterance
@@ -34,10 +34,8 @@ def _cut(features: MfccSettings, utterance: Utterance) -> tuple[float, list[tupl
         length = audio_info(utterance, allow_pipes=features.allow_pipes).seconds
     except MlsegError as error:
         return str(error)
-    spans = split_at_pauses(cepstra)
-    spans = [(begin, end) for begin, end in spans if has_sound(cepstra[begin:end]).sum() >= _SHORTEST_FRAMES]
-    voices = zip(spans, group_voices(cepstra, spans), strict=True)
-    return length, [(begin, voice, cepstra[begin:end]) for (begin, end), voice in voices]
+    pieces = [(begin, voice, cepstra[begin:end]) for begin, end, voice in split_by_voice(cepstra)]
+    return length, [piece for piece in pieces if has_sound(piece[2]).sum() >= _SHORTEST_FRAMES]
 
 
 def transcribe_all(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlseg.formants import columns
+from mlseg.formants.tracker import CLEAR_SPREAD
 from mlseg.formats.archive import read_entry
 from mlseg.language.lexicon import SILENCE, Lexicon
 from mlseg.model.hidden_formants import HiddenLayer
@@ -44,9 +45,10 @@ def _tracks(stretch: Stretch, layer: HiddenLayer | None) -> Array:
     assert stretch.item is not None and stretch.item.formants is not None
     tracks, count = read_entry(stretch.item.formants), len(_FORMANTS)
     hertz, deviations = tracks[:, columns.FREQUENCY][:, :count], tracks[:, columns.DEVIATION][:, :count]
+    clear = (deviations < CLEAR_SPREAD[:count] * hertz) & (tracks[:, columns.F0, None] > 0)
+    measured = np.logical_or.accumulate(clear[:, ::-1], axis=1)[:, ::-1]  # below a clear formant, a vague one will do
     if layer is not None:
         hertz, deviations = _join(hertz, deviations, *layer.formants(stretch.item, stretch.alignment))
-    measured = np.arange(count) < tracks[:, columns.MEASURED, None]
     values = np.column_stack([tracks[:, columns.F0], hertz, deviations]).astype(float)
     return np.where(np.column_stack([values[:, 0] > 0, measured, measured]), values, np.nan)
 
