@@ -38,6 +38,6 @@ class PowerSpectrum:
         bands = np.empty((len(filters) + 1, count + -count % LANES), np.float32)
         memory = np.empty((4 * len(self.frequencies) + LANES) * LANES, np.float32)
         memory = memory[-memory.ctypes.data // 4 % LANES :]  # so that no vector straddles two cache lines
-        samples, filters = (np.require(array, np.float32, "CW") for array in (samples, filters))
+        samples, filters = (np.require(array, np.float32, ["C", "W"]) for array in (samples, filters))
         band_energies(samples, count, self.shift, PRE_EMPHASIS, *self._tables, filters, memory, bands)
         return bands[:-1, :count], bands[-1, :count]

@@ -66,5 +66,5 @@ def totals(hypotheses: Sequence[Hypothesis], weight: float) -> Array:
 def choose_weight(lists: Sequence[Sequence[Hypothesis]], errors: Sequence[Sequence[int]]) -> float:
     """The least weight with the fewest errors, averaged with its neighbours'; 0 if the rescorer is no help."""
     pairs = list(zip(lists, errors, strict=True))
-    counts = [sum(wrong[totals(each, weight).argmax()] for each, wrong in pairs) for weight in _WEIGHTS]
+    counts = [sum(wrong[int(totals(each, weight).argmax())] for each, wrong in pairs) for weight in _WEIGHTS]
     return float(f"{_WEIGHTS[np.convolve(np.pad(counts, 1, 'edge'), [1, 2, 1], 'valid').argmin()]:.3g}")
