@@ -32,6 +32,9 @@ class StepFailed(Exception):
     pass
 
 
+_failures: dict[Path, StepFailed] = {}  # so that each part that needs a failed step does not try it again
+
+
 class Runner:
     """Runs steps in one folder. A step is not run again unless it, or the chain of steps before it, has changed."""
 
@@ -47,6 +50,8 @@ class Runner:
 
     def measure(self, name: str, command: str) -> Cost:
         log = self.folder / "log" / f"{name}.log"
+        if log in _failures:
+            raise _failures[log]
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         environment = os.environ | self.variables | {"PATH": path, "tools": str(HERE)}
         script = f'source "$tools/shell.sh"\n{command}'
@@ -63,7 +68,7 @@ class Runner:
             _, process.returncode, usage = os.wait4(process.pid, 0)
         if process.returncode:
             ending = "\n".join(log.read_text(errors="replace").splitlines()[-5:])
-            raise StepFailed(f"{name} failed; {log} ends:\n{ending}")
+            raise _failures.setdefault(log, StepFailed(f"{name} failed; {log} ends:\n{ending}"))
         return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
 
     def step(self, name: str, command: str, repeats: int = 1) -> Cost:

@@ -1,6 +1,5 @@
 """The parts of the benchmark. Each yields lines of Markdown."""
 
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -59,7 +58,10 @@ class Benchmark:
     def _warm_up(self) -> None:
         """The pipeline on a little speech, so that no timed step has kernels to compile."""
         runner = self.runners["mlseg"].branch("../warm-up", audio=self.audio / "warm-up", lm="small.arpa")
-        runner.steps({"lm": 'mlseg lm "$audio/train/text" small.arpa'} | self.plan["pipeline"]["mlseg"])
+        try:
+            runner.steps({"lm": 'mlseg lm "$audio/train/text" small.arpa'} | self.plan["pipeline"]["mlseg"])
+        except StepFailed as error:
+            print(f"The warm-up stopped early, so some times may include compilation: {error}", file=sys.stderr)
 
     @property
     def costs(self) -> dict[str, dict[str, Cost]]:
@@ -158,7 +160,6 @@ class Benchmark:
     def compile(self) -> Iterator[str]:
         runner, cache = self._tour("one"), self.ours.folder / "kernels"
         every = "".join(f"mlseg {command} || true\n" for command in self.plan["commands"].values())
-        shutil.rmtree(cache, ignore_errors=True)
         runner = runner.branch("../commands-compile", NUMBA_CACHE_DIR=cache)
-        cold, warm = (runner.step(name, every).cpu for name in ("cold", "warm"))
+        cold, warm = runner.step("cold", f'rm -rf "$NUMBA_CACHE_DIR"\n{every}').cpu, runner.step("warm", every).cpu
         yield f"Every command once: {cold:.1f} CPU s uncached, then {warm:.1f}; so {cold - warm:.1f} to compile."
