@@ -113,6 +113,14 @@ def test_an_unclear_table_is_refused(run, tmp_path, text, cause):
     assert cause in run("prepare", "folder", write(tmp_path / "t.csv", text), tmp_path / "data", fails=True).stderr
 
 
+def test_a_repeated_row_counts_once_and_rival_rows_are_left_out(prepare, tmp_path):
+    record(tmp_path / "a.wav")
+    record(tmp_path / "b.wav")
+    table = write(tmp_path / "t.csv", "audio,text\na.wav,yes\nb.wav,one\na.wav,yes\nb.wav,two\n")
+    assert [(row[0], row[4]) for row in prepare(table)] == [("a", ("yes",))]
+    assert (tmp_path / "data/prepare.unmatched").read_text().count("different transcript") == 2
+
+
 def test_arpabet_in_mixed_case_is_one_set_of_phones_but_sampa_is_not(tmp_path):
     arpabet = read_dictionary(write(tmp_path / "a", "NO N OW1\nknow n ow1\n"))
     sampa = read_dictionary(write(tmp_path / "b", "she S i\nsee s i\n"))

@@ -129,6 +129,7 @@ def _read_manifest(path: Path, settings: FolderSettings, unmatched: Report) -> l
     keys, taken = dict(zip(distinct, distinct_ids(distinct), strict=True)), Counter[Path]()
     names: dict[str, str] = {}
     repeats = Counter((files[row.audio], row.start, row.end) for row in rows)
+    versions = Counter(span for span, _ in {((files[row.audio], row.start, row.end), row.text) for row in rows})
     uses = Counter(files[row.audio] for row in rows)
     utterances, kept = [], set()
     for row in rows:
@@ -136,7 +137,7 @@ def _read_manifest(path: Path, settings: FolderSettings, unmatched: Report) -> l
         span = (audio, row.start, row.end)
         if (span, row.text) in kept:
             continue
-        if repeats[span] > 1 and any(o.text != row.text and (files[o.audio], o.start, o.end) == span for o in rows):
+        if versions[span] > 1:
             unmatched(f"{place}: another row gives {row.audio} a different transcript")
         elif transcribed and not row.text:
             unmatched(f"{place}: {row.audio} has no transcript")
