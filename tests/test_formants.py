@@ -127,6 +127,21 @@ def test_plot_draws_each_track(run, wav, tmp_path):
     assert (np.diff([np.median(rows) for rows in heights]) < 0).all()
 
 
+def test_a_reassigned_spectrogram_draws_a_tone_more_thinly():
+    from matplotlib.figure import Figure
+
+    from mlseg.report.spectrogram import draw_reassigned, draw_spectrogram
+
+    tone, widths = 1000 * np.sin(2 * np.pi * 1510 * np.arange(4000) / 16000), []
+    for draw in (draw_spectrogram, draw_reassigned):
+        axes = Figure().subplots()
+        draw(axes, tone, 16000, 0.0, 5500.0)
+        levels = np.median(axes.images[0].get_array().data, axis=1)
+        assert (levels.argmax() + 0.5) * 8000 / len(levels) == pytest.approx(1510, abs=45)
+        widths.append((levels > levels.max() - 20).mean())
+    assert widths[1] < widths[0] / 5
+
+
 def test_plot_refuses_what_it_cannot_draw(run, data, tmp_path):
     picture = tmp_path / "a.png"
     assert "--utterance a" in run("plot", data, picture, fails=True).output

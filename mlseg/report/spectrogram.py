@@ -1,5 +1,7 @@
 """A spectrogram with formant tracks and their uncertainty."""
 
+import warnings
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -14,6 +16,13 @@ INTERVAL = 1.645  # standard deviations each side that hold 90%
 _WINDOW_SECONDS = 0.006
 _RANGE_DB = 60
 _MAX_COLUMNS = 4000
+_ROWS = 400
+
+
+def _show(axes: Axes, magnitudes: Array, extent: tuple[float, float, float, float], ceiling: float) -> None:
+    levels = 20 * np.log10(np.maximum(magnitudes / max(magnitudes.max(), 1.0), 1e-9))
+    axes.imshow(levels, cmap="Greys", origin="lower", aspect="auto", extent=extent, vmin=-_RANGE_DB, vmax=5)
+    axes.set(xlim=extent[:2], ylim=(0, ceiling), xlabel="Time (s)", ylabel="Frequency (Hz)")
 
 
 def draw_spectrogram(axes: Axes, samples: Array, rate: int, start: float = 0.0, ceiling: float = 5500.0) -> None:
@@ -22,11 +31,30 @@ def draw_spectrogram(axes: Axes, samples: Array, rate: int, start: float = 0.0, 
     window = round(_WINDOW_SECONDS * rate)
     frames = sliding_window_view(np.pad(np.diff(samples), (window + 1) // 2), window)[::hop]
     magnitudes = np.abs(np.fft.rfft(frames * np.hanning(window), 4 * window)).T
-    levels = 20 * np.log10(np.maximum(magnitudes / max(magnitudes.max(), 1.0), 1e-9))
-    end = start + len(samples) / rate
-    extent = (start, end, 0, rate / 2)
-    axes.imshow(levels, cmap="Greys", origin="lower", aspect="auto", extent=extent, vmin=-_RANGE_DB, vmax=5)
-    axes.set(xlim=(start, end), ylim=(0, ceiling), xlabel="Time (s)", ylabel="Frequency (Hz)")
+    _show(axes, magnitudes, (start, start + len(samples) / rate, 0, rate / 2), ceiling)
+
+
+def draw_reassigned(axes: Axes, samples: Array, rate: int, start: float, ceiling: float) -> None:
+    """The same with each cell moved to the centre of its energy, which sharpens it in time and frequency."""
+    import librosa
+
+    window = round(_WINDOW_SECONDS * rate)
+    hop = max(rate // 4000, len(samples) // (4 * _MAX_COLUMNS))
+    with warnings.catch_warnings(action="ignore"):  # about cells that have no energy
+        frequencies, times, magnitudes = librosa.reassigned_spectrogram(
+            np.pad(np.diff(samples), window),
+            sr=rate,
+            n_fft=4 * window,
+            win_length=window,
+            hop_length=hop,
+            fill_nan=True,
+        )
+    seconds = len(samples) / rate
+    energy, *_ = np.histogram2d(
+        frequencies.ravel(), times.ravel() - window / rate, weights=magnitudes.ravel() ** 2,
+        bins=(_ROWS, min(_MAX_COLUMNS, 1 + round(500 * seconds))), range=((0, rate / 2), (0, seconds)),
+    )  # fmt: skip
+    _show(axes, np.sqrt(energy), (start, start + seconds, 0, rate / 2), ceiling)
 
 
 def draw_tracks(axes: Axes, table: Array, start: float = 0.0) -> None:
@@ -44,10 +72,12 @@ def draw_tracks(axes: Axes, table: Array, start: float = 0.0) -> None:
     axes.plot(times, np.where(f0 > 0, f0, np.nan), color="#e6b800", linewidth=1.2, label="F0")
 
 
-def formant_figure(samples: Array, rate: int, table: Array, title: str, start: float, ceiling: float) -> Figure:
+def formant_figure(
+    samples: Array, rate: int, table: Array, title: str, start: float, ceiling: float, reassigned: bool
+) -> Figure:
     figure = Figure(figsize=(min(max(4 * len(samples) / rate, 7), 24), 4.5), dpi=120, layout="constrained")
     axes = figure.subplots()
-    draw_spectrogram(axes, samples, rate, start, ceiling)
+    (draw_reassigned if reassigned else draw_spectrogram)(axes, samples, rate, start, ceiling)
     draw_tracks(axes, table, start)
     axes.set_title(title, loc="left", parse_math=False)
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, frameon=False, borderpad=0, columnspacing=1)

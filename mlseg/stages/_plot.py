@@ -19,6 +19,7 @@ class PlotSettings(FormantSettings, frozen=True):
     start: Annotated[float, about("Where to begin, in seconds into the utterance.", ge=0, le=1e9)] = 0.0
     seconds: Annotated[float, about("The longest stretch to draw.", ge=0.05, le=_MAX_SECONDS)] = 10.0
     top: Annotated[float, about("Highest frequency to draw, in Hz.", ge=500, le=RATE / 2)] = 5500.0
+    reassigned: Annotated[bool, about("Draw a reassigned spectrogram, which is sharper but slower.")] = False
 
 
 def _choose(source: Path, key: str | None) -> Utterance:
@@ -62,5 +63,5 @@ def plot(
     samples = read_audio(part, RATE, channel=settings.channel, allow_pipes=settings.allow_pipes)
     title = whole.id if end - settings.start == length else f"{whole.id} (part of {length:.1f} s)"
     with whole_file(picture) as path:
-        figure = formant_figure(samples, RATE, table, title, settings.start, settings.top)
+        figure = formant_figure(samples, RATE, table, title, settings.start, settings.top, settings.reassigned)
         figure.savefig(path, format=picture.suffix[1:].lower())
