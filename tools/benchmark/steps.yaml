@@ -14,7 +14,7 @@ corpora:
       splice: --left-context=4 --right-context=4
       kaldi_search: --beam 20 --lattice-beam 10 --first-beam 10
       kaldi_weights: "12"
-      our_search: ""
+      our_search: --lm-weight 11.5 --word-penalty 0.5 --beam 20 --adapt-beam 15 --adapt-passes 2 --min-active 0
   libri5:
     lexicon: lexicon.txt
     lm: lm.arpa.gz
@@ -39,14 +39,14 @@ pipeline:
     formants: mlseg formants train
     lang: mlseg lang lang --lexicon "$lexicon" --text train/text
     start-init: mlseg init train start0 --lang lang --config "$conf/models/start.yaml"
-    start: mlseg train train start0 start
-    hmm-init: mlseg init train hmm0 --earlier start --config "$conf/models/hmm-full.yaml"
-    hmm: mlseg train train hmm0 hmm
-    segmental-init: mlseg init train segmental0 --earlier hmm --keep-tree --config "$conf/models/multilevel-prob.yaml"
-    segmental: mlseg train train segmental0 segmental
+    start: mlseg train train start0 start --iterations 4
+    segmental-init: mlseg init train segmental0 --earlier start --config "$conf/models/multilevel-prob.yaml"
+    segmental: mlseg train train segmental0 segmental --iterations 2
     adapted: mlseg train train segmental adapted --adapt
-    graph: mlseg graph adapted graph --lm "$lm"
-    decode: mlseg decode test adapted graph decode $our_search
+    rivals: mlseg lm train/text unigram.arpa --order 1 --lang lang && mlseg graph adapted rivals --lm unigram.arpa
+    mmi: mlseg mmi train adapted rivals mmi
+    graph: mlseg graph mmi graph --lm "$lm"
+    decode: mlseg decode test mmi graph decode $our_search
   kaldi:
     data: copy_data
     mfcc: features train
