@@ -51,7 +51,7 @@ for config in ${configs[@]+"${configs[@]}"} ${last[@]+"${last[@]}"}; do
     ${projection:+--projection "$projection"}
   step train "$train_data" "$exp/$name/first" "$exp/$name/trained" --realign-every 3
   hold_out "$name"
-  evaluate "$name"
+  evaluate "$name" --beam 11
 done
 
 if $baselines && [ "$name" = multilevel-prob ]; then
