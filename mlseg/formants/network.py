@@ -123,8 +123,8 @@ class Trainer:
         self._dropped = round(256 * dropout)
         self._boost = np.float32(256 / (256 - self._dropped))
         self._rng = np.random.default_rng(seed)
-        self._gradient = Network(network.sizes)
-        self._seen: list[Array] = []  # each layer's input in the last batch
+        self.slopes = Network(network.sizes)  # the last gradient
+        self.seen: list[Array] = []  # each layer's input in the last batch
         self._mean, self._square = np.zeros((2, len(network.parameters)), np.float32)
 
     def _drop(self, values: Array) -> None:
@@ -134,28 +134,32 @@ class Trainer:
 
     def gradient(self, inputs: Array, loss: Loss) -> tuple[float, Array]:
         """A batch's loss, and its gradient with respect to `network.parameters`, which the next call overwrites."""
-        self._seen = layers = self.network.activations(inputs, self._drop if self._dropped else None)
+        self.seen = layers = self.network.activations(inputs, self._drop if self._dropped else None)
         value, error = loss(layers.pop())
         error = np.asarray(error, np.float32)
         for n in reversed(range(len(layers))):
-            np.matmul(layers[n].T, error, out=self._gradient.weights[n])
-            np.matmul(np.ones(len(error), np.float32), error, out=self._gradient.biases[n])
+            np.matmul(layers[n].T, error, out=self.slopes.weights[n])
+            np.matmul(np.ones(len(error), np.float32), error, out=self.slopes.biases[n])
             if n > 0:
                 error = error @ self.network.weights[n].T
                 error *= layers[n] > 0
                 if self._dropped:
                     error *= self._boost
-        return value, self._gradient.parameters
+        return value, self.slopes.parameters
 
     def step(self, inputs: Array, loss: Loss) -> float:
         """Learn from one batch. Returns its loss before the update."""
-        value, gradient = self.gradient(inputs, loss)
+        value = self.gradient(inputs, loss)[0]
+        self.descend()
+        return value
+
+    def descend(self) -> None:
+        """One update, down `slopes`."""
         rate = self._rate(self.steps) if callable(self._rate) else self._rate
         self.steps += 1
         unbiased = np.float32(rate * math.sqrt(1 - _SQUARE_DECAY**self.steps) / (1 - _MEAN_DECAY**self.steps))
         kept = np.float32(1 - rate * self._weight_decay)
-        _adam(self.network.parameters, gradient, self._mean, self._square, unbiased, kept)
-        return value
+        _adam(self.network.parameters, self.slopes.parameters, self._mean, self._square, unbiased, kept)
 
 
 def softmax(outputs: Array) -> Array:

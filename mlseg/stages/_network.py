@@ -1,7 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
-
-from threadpoolctl import threadpool_limits
 
 from mlseg.features.corpus import read_corpus
 from mlseg.model.model import read_model
@@ -9,7 +8,7 @@ from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.stage import stage
-from mlseg.runtime.workers import Workers
+from mlseg.runtime.workers import Workers, available_cores
 from mlseg.training.classification import NetworkSettings, train_classifier
 from mlseg.training.em import Trainer
 from mlseg.training.store import only_aligned, save_model
@@ -40,6 +39,8 @@ def network(
         trainer = Trainer(first, read_corpus(data, workers, tally, text=True), workers, output.scratch)
         trainer.take_up(start)
         trainer.count(output, tally)
-        with threadpool_limits(workers.jobs):
-            trained = train_classifier(first, only_aligned(trainer.corpus), settings, donor and donor.classifier)
+        with ThreadPoolExecutor(min(workers.jobs, available_cores())) as threads:
+            trained = train_classifier(
+                first, only_aligned(trainer.corpus), settings, donor and donor.classifier, threads
+            )
         save_model(output, trained)

@@ -26,7 +26,7 @@ def recipe(name: str, folder: Path) -> str:
         raise MlsegError(f"there is no recipe called {name}; choose from {', '.join(names)}")
     script = recipes / name / "run.sh"
     # The copy finds this mlseg even when its environment is not active.
-    set_up = f'PATH=$PATH:{shlex.quote(sysconfig.get_path("scripts"))}\n{_SET_UP.replace("..", "recipes")}'
+    set_up = f"PATH=$PATH:{shlex.quote(sysconfig.get_path('scripts'))}\n{_SET_UP.replace('..', 'recipes')}"
     with Output(folder, "recipe", Settings()) as output:
         output.path("recipe.yaml").unlink()
         for file in [*recipes.glob("*"), *script.parent.glob("*"), *conf.rglob("*")]:

@@ -1,6 +1,7 @@
 """Training the frame classifier from alignments, on speech whose rate and tract length change each time it is seen."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from mlseg.features.corpus import Corpus, Item
 from mlseg.features.frontend import project, transformed
 from mlseg.features.normalise import mean_and_deviation
 from mlseg.features.perturb import stretched, warp_matrix
-from mlseg.formants.network import Network, cross_entropy, warm_cosine
+from mlseg.formants.network import Network, warm_cosine
 from mlseg.model.alignment import FRAMES, STATE, read_alignment
 from mlseg.model.classifier import Classifier
 from mlseg.model.model import Model
@@ -97,7 +98,9 @@ def _untrained(model: Model, frames: int, settings: NetworkSettings) -> Network:
     return Network.random(sizes, settings.seed)
 
 
-def train_classifier(model: Model, corpus: Corpus, settings: NetworkSettings, start: Classifier | None) -> Model:
+def train_classifier(
+    model: Model, corpus: Corpus, settings: NetworkSettings, start: Classifier | None, threads: Executor
+) -> Model:
     """The model with a new classifier; or with `start` trained a little more, at a lower rate."""
     frames, share = corpus.frames, 1.0 if start is None else _SECOND_SHARE
     network, offsets = (_untrained(model, frames, settings), OFFSETS) if start is None else start[:2]
@@ -112,7 +115,7 @@ def train_classifier(model: Model, corpus: Corpus, settings: NetworkSettings, st
     batches = _batches(model, corpus.items, settings, offsets)
     for step in progress(range(1, steps + 1), steps, "network"):
         inputs, states = next(batches)
-        losses.append(trainer.step(inputs, cross_entropy(states)))
+        losses.append(trainer.step(inputs, states, threads))
         counts += np.bincount(states, minlength=len(counts))
         if step * _REPORTS // steps > (step - 1) * _REPORTS // steps:
             history.append({"cross_entropy": float(np.mean(losses))})

@@ -1,41 +1,54 @@
-"""Adam on gradients whose layer inputs are decorrelated, which learns about as much from half the batches."""
+"""Adam on gradients whose layer inputs are decorrelated, which learns more from each batch."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from mlseg.formants.network import Loss, Network, Trainer
+from mlseg.formants.network import Network, Trainer, cross_entropy
 from mlseg.runtime.jit import Array
 
+PARTS = 4  # of a batch, whatever the number of threads, so that the result does not depend on it
 _SAMPLE_EVERY, _REFRESH_EVERY = 8, 128  # steps
 _MEMORY = 0.9
 _DAMPING = 0.05  # of the mean eigenvalue
 
 
 def inverse_root(moments: Array) -> Array:
-    with threadpool_limits(1):  # so that the result does not depend on the number of threads
-        values, vectors = np.linalg.eigh(moments)
-        return (vectors / np.sqrt(values.clip(0) / values.mean() + _DAMPING)) @ vectors.T
+    values, vectors = np.linalg.eigh(moments)
+    return (vectors / np.sqrt(values.clip(0) / values.mean() + _DAMPING)) @ vectors.T
 
 
-class WhitenedTrainer(Trainer):
+class WhitenedTrainer:
+    """Trains a classifier in place. The threads are Python's, since BLAS's own stall when the machine is busy."""
+
     def __init__(
         self, network: Network, rate: Callable[[int], float], weight_decay: float, dropout: float, seed: int
     ) -> None:
-        super().__init__(network, rate, weight_decay=weight_decay, dropout=dropout, seed=seed)
+        self._adam = Trainer(network, rate, weight_decay=weight_decay)
+        self._parts = [Trainer(network, dropout=dropout, seed=PARTS * seed + part) for part in range(PARTS)]
         self._moments = [np.zeros((len(layer), len(layer)), np.float32) for layer in network.layers]
-        self._whiteners: list[Array] = []
+        self._whiteners = list(self._moments)
 
-    def gradient(self, inputs: Array, loss: Loss) -> tuple[float, Array]:
-        value, gradient = super().gradient(inputs, loss)
-        if self.steps % _SAMPLE_EVERY == 0:
-            for moments, seen in zip(self._moments, self._seen, strict=True):
-                extended = np.pad(seen, ((0, 0), (0, 1)), constant_values=1)
-                moments *= _MEMORY
-                moments += extended.T @ extended
-            if self.steps % _REFRESH_EVERY == 0 or self.steps.bit_count() == 1:
-                self._whiteners = [inverse_root(moments) for moments in self._moments]
-        for layer, whitener in zip(self._gradient.layers, self._whiteners, strict=True):
-            layer[:] = whitener @ layer
-        return value, gradient
+    def _whiten(self, layer: int) -> None:
+        steps = self._adam.steps
+        if steps % _SAMPLE_EVERY == 0:
+            seen = np.concatenate([part.seen[layer] for part in self._parts])
+            seen = np.pad(seen, ((0, 0), (0, 1)), constant_values=1)
+            self._moments[layer] = _MEMORY * self._moments[layer] + seen.T @ seen
+            if steps % _REFRESH_EVERY == 0 or steps.bit_count() == 1:
+                self._whiteners[layer] = inverse_root(self._moments[layer]) / PARTS
+        total, *others = (part.slopes.layers[layer] for part in self._parts)
+        for other in others:
+            total += other
+        np.matmul(self._whiteners[layer], total, out=self._adam.slopes.layers[layer])
+
+    def step(self, inputs: Array, labels: Array, threads: Executor) -> float:
+        """Learn from one batch. Returns its cross entropy before the update."""
+        losses = map(cross_entropy, np.array_split(labels, PARTS))
+        values = [
+            value for value, _ in threads.map(Trainer.gradient, self._parts, np.array_split(inputs, PARTS), losses)
+        ]
+        list(threads.map(self._whiten, reversed(range(len(self._moments)))))
+        self._adam.descend()
+        return float(np.mean(values))
