@@ -73,7 +73,12 @@ notes=$work/.mlseg/steps
 history=
 depends_on() {
   local word
-  history=$(for word in "$history" "$@"; do echo "$word"; if [ -f "$word" ]; then cksum < "$word"; fi; done | cksum)
+  history=$(
+    for word in "$history" "$@"; do
+      echo "$word"
+      if [[ -f $word && $word != "${exp:-$work/exp}"/* ]]; then cksum < "$word"; fi # the rest are steps' own output
+    done | cksum
+  )
 }
 
 run() {
