@@ -102,7 +102,7 @@ def vowel_figure(vowels: Sequence[Vowel]) -> Figure:
         arrow = {"arrowstyle": "-|>", "color": colour, "linewidth": 0, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 18}
         axes.annotate("", points[-1], before, arrowprops=arrow)
         box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": colour, "alpha": 0.9}
-        axes.text(*middle, name, ha="center", va="center", weight="bold", fontsize=10, bbox=box, zorder=5)
+        axes.text(middle[0], middle[1], name, ha="center", va="center", weight="bold", fontsize=10, bbox=box, zorder=5)
     axes.set(xscale="log", yscale="log", xlabel="F2 (Hz)", ylabel="F1 (Hz)")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set(major_locator=MaxNLocator(7), major_formatter=ScalarFormatter(), minor_locator=NullLocator())

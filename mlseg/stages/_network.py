@@ -39,8 +39,7 @@ def network(
         trainer = Trainer(first, read_corpus(data, workers, tally, text=True), workers, output.scratch)
         trainer.take_up(start)
         trainer.count(output, tally)
+        learnt = donor.classifier if donor else None
         with ThreadPoolExecutor(min(workers.jobs, available_cores())) as threads:
-            trained = train_classifier(
-                first, only_aligned(trainer.corpus), settings, donor and donor.classifier, threads
-            )
+            trained = train_classifier(first, only_aligned(trainer.corpus), settings, learnt, threads)
         save_model(output, trained)

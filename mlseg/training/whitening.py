@@ -27,7 +27,7 @@ class WhitenedTrainer:
     ) -> None:
         self._adam = Trainer(network, rate, weight_decay=weight_decay)
         self._parts = [Trainer(network, dropout=dropout, seed=PARTS * seed + part) for part in range(PARTS)]
-        self._moments = [np.zeros((len(layer), len(layer)), np.float32) for layer in network.layers]
+        self._moments: list[Array] = [np.zeros((len(layer), len(layer)), np.float32) for layer in network.layers]
         self._whiteners = list(self._moments)
 
     def _whiten(self, layer: int) -> None:
