@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from importlib.util import find_spec
 from typing import Any, Protocol, TypeVar
 
@@ -31,7 +30,8 @@ class Workers:
 
     @contextmanager
     def _submitter(self, function: Callable[[Any], Any]) -> Iterator[Callable[[Any], Pending] | None]:
-        yield partial(self._pool.submit, function) if self._pool else None
+        pool = self._pool
+        yield None if pool is None else lambda item: pool.submit(function, item)
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Results in order, with few in flight, so that memory does not grow with the number of items.
