@@ -18,7 +18,7 @@ venv/bin/pip install --quiet --no-compile "$1"
 # The environment is not active, and no other mlseg can be found.
 export PATH=/usr/bin:/bin
 venv/bin/mlseg recipe demo demo
-demo/run.sh --work work --no-baselines 2> log || { cat log >&2; exit 1; }
+demo/run.sh --work work --no-baselines --no-network 2> log || { cat log >&2; exit 1; }
 awk -F '\t' 'END { exit !(NR > 1 && $2 < 10) }' work/results.tsv || { echo "Error: the demo's WER is too high" >&2; exit 1; }
 
 venv/bin/mlseg report work --spectrograms 1
