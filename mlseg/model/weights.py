@@ -34,6 +34,11 @@ UNIT_WEIGHTS = Weights(variability=1.0, duration=1.0, lm=1.0, word_penalty=0.0) 
 ALIGNMENT_WEIGHTS = Weights(duration=1.0, lm=1.0, word_penalty=0.0)
 
 
+def first_weights(max_duration: int) -> Weights:
+    """An HMM's transitions are all that it knows of time, and held-out speakers want them weighted heavily."""
+    return Weights(duration=10.0) if max_duration == 1 else Weights()
+
+
 def with_network(weights: Weights) -> Weights:
     """Where to start from once a network is added: the acoustic score grows, so the other terms grow with it."""
     if weights.network:

@@ -1,6 +1,7 @@
 """A first model, from an earlier model's alignments."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -17,6 +18,7 @@ from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
 from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import Tree, monophone_tree
+from mlseg.model.weights import first_weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.training.clustering import broad_classes, grow_tree, merge_contexts, sum_contexts
@@ -31,8 +33,8 @@ _FIRST_STEPS = 3  # for an intermediate layer to take shape before it is used to
 
 
 def leaves_for(frames: int) -> int:
-    """A tied state for each 4.5 seconds. Past the most, mixtures take up the data."""
-    return min(frames // 450, 6000)
+    """A tied state for each 6 seconds, or 4.5 in a large corpus. Past the most, mixtures take up the data."""
+    return min(int(frames / np.interp(frames, [250_000, 1_000_000], [600, 450])), 6000)
 
 
 def check_settings(settings: ModelSettings) -> Basis:
@@ -136,6 +138,7 @@ def rebuild(earlier: Trainer, settings: ModelSettings, keep_tree: bool = False) 
         settings = replace(settings, rates=rates)
     parameters = flat_parameters(settings, frontend, tree, classes, corpus.settings)
     model = Model(settings, corpus.settings, frontend, old.lexicon_text, old.label_counts, tree, parameters)
+    model = replace(model, weights=first_weights(settings.max_duration))
     trainer = Trainer(model, corpus, workers, scratch, earlier.failed)
     for _ in range(
         _FIRST_STEPS if parameters.mapping.hidden_dim and settings.max_duration + settings.variability > 1 else 1

@@ -12,8 +12,9 @@ from mlseg.search.consensus import confidence_line, weigh_words
 from mlseg.search.lattice import END, SOURCE, START, TARGET, WORD, arc_scores, integers, oracle_path, posteriors
 
 # Each setting's first step, and what moving that far from where it began must gain, in words, to be worth it.
-_STEPS = {"lm": 0.25, "word_penalty": 1.0, "duration": 0.6, "network": 0.5}
+_STEPS = {"lm": 0.25, "word_penalty": 1.0, "duration": 0.25, "network": 0.5}
 _CAUTION = 0.5
+_REACH = 2.5  # steps. Further off, a search would find bad paths that these lattices do not hold
 _SHARPNESS = 1.5
 _CONFIDENCE_PRIOR = 2.0
 
@@ -54,7 +55,7 @@ def _climb(gain: Callable[[Array], float], size: int) -> Array:
     while step > 0.1:
         before = best
         for move in np.vstack([np.eye(size), -np.eye(size)]) * step:
-            if (value := gain(point + move)) > best:
+            if np.abs(point + move).max() <= _REACH and (value := gain(point + move)) > best:
                 point, best = point + move, value
         step /= 1 if best > before else 2
     return point
