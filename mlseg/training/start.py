@@ -1,7 +1,6 @@
 """A first model, from an earlier model's alignments."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -137,8 +136,8 @@ def rebuild(earlier: Trainer, settings: ModelSettings, keep_tree: bool = False) 
         rates = find_rates(settings.basis, settings.max_duration, frontend, tree, only_aligned(corpus), workers)
         settings = replace(settings, rates=rates)
     parameters = flat_parameters(settings, frontend, tree, classes, corpus.settings)
-    model = Model(settings, corpus.settings, frontend, old.lexicon_text, old.label_counts, tree, parameters)
-    model = replace(model, weights=first_weights(settings.max_duration))
+    known, weights = (old.lexicon_text, old.label_counts), first_weights(settings.max_duration)
+    model = Model(settings, corpus.settings, frontend, *known, tree, parameters, weights=weights)
     trainer = Trainer(model, corpus, workers, scratch, earlier.failed)
     for _ in range(
         _FIRST_STEPS if parameters.mapping.hidden_dim and settings.max_duration + settings.variability > 1 else 1
