@@ -21,6 +21,7 @@ from mlseg.runtime.jit import Array
 from mlseg.runtime.lanes import LANES
 
 TILE = 8  # projections computed at once
+_USUAL_FRAMES = 4
 
 
 class Tables(NamedTuple):
@@ -74,7 +75,9 @@ def _moderated(parameters: Parameters, share: float) -> Parameters:
 
 def _sketch(parameters: Parameters) -> Array:
     """Log-likelihoods, less what they have in common, if every component had the average noise and no trajectory."""
-    means, frames = parameters.linearised.means[:, 0], parameters.frames + 1
+    gram = parameters.basis.gram[:_USUAL_FRAMES][-1]
+    means = gram[0] / gram[0, 0] @ parameters.linearised.means  # a segment's average; a decay's first term is not that
+    frames = parameters.frames + 1
     rows = means @ np.linalg.inv(np.tensordot(frames / frames.sum(), parameters.noise, 1))
     affine = np.column_stack([-0.5 * (rows * means).sum(1), rows]).astype(np.float32)
     return np.resize(affine, (-(-len(affine) // TILE), TILE, affine.shape[1])).mT.copy()
