@@ -97,6 +97,8 @@ def expect(plan: Pass, hidden: Hidden, realign: bool, items: Sequence[Item]) -> 
                 parts[-1].segments[:, 1] += frames
         observations.append(seen)
         frames += item.frames
+        if item.speaker.transform is not None:  # the Jacobian, which makes adapted likelihoods comparable
+            result.log_likelihood += item.frames * float(np.linalg.slogdet(item.speaker.transform[:-1])[1])
     if observations:
         seen = Observations(*map(np.concatenate, zip(*observations, strict=True)))
         segments, weights, transitions, totals = zip(
@@ -105,5 +107,5 @@ def expect(plan: Pass, hidden: Hidden, realign: bool, items: Sequence[Item]) -> 
         result.statistics = accumulate(
             hidden, seen, np.concatenate(segments), np.concatenate(weights), np.sum(transitions, 0)
         )
-        result.log_likelihood = sum(totals)
+        result.log_likelihood += sum(totals)
     return result
