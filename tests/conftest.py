@@ -68,7 +68,7 @@ def trained(run, tmp_path_factory):
     run(
         "init", root / "train", root / "hmm", "--lang", root / "lang", "--config", bundled("conf") / "models/start.yaml"
     )
-    run("init", root / "train", root / "first", "--earlier", root / "hmm")
+    run("init", root / "train", root / "first", "--earlier", root / "hmm", "--leaves", 64)
     run("train", root / "train", root / "first", root / "model", "--iterations", 4)
     run("graph", root / "model", root / "graph", "--lm", root / "lm.arpa")
     run("decode", root / "test", root / "model", root / "graph", root / "decode")

@@ -148,10 +148,7 @@ class Page:
             with suppress(MlsegError):
                 histories[row.system] = read_model(self._work.model(row.system)).history
         yield self._picture("training", training_figure(histories), "Training curves")
-        yield _note(
-            "Likelihoods compare only between systems that see the same features and the same formant tracks. "
-            "Speaker transforms change the features, so the curve may fall each time they are estimated."
-        )
+        yield _note("Likelihoods compare only between systems that see the same features and the same formant tracks.")
 
     def _vowels(self) -> Iterator[Element]:
         yield self._picture("vowels", vowel_figure(learnt_vowels(self._model)), "F1 against F2 for each vowel")
