@@ -99,7 +99,8 @@ begin() {
   : > "$exp/systems"
   language
   stage 3 "conventional HMM"
-  model start --lang "$dir/lang" --config "$conf/models/start.yaml"
+  step init "$train_data" "$exp/start/first" --lang "$dir/lang" --config "$conf/models/start.yaml"
+  step train "$train_data" "$exp/start/first" "$exp/start/trained" --iterations 4
   model hmm --earlier "$exp/start/trained" --config "$conf/models/hmm-full.yaml"
   graphs "$exp/hmm/trained"
 }

@@ -12,7 +12,7 @@ import numpy as np
 
 from mlseg.features.anchors import MAX_OWN_TRACKS, TRACKER_COLUMNS, formant_sums
 from mlseg.features.cepstra import MfccSettings, read_feature_settings
-from mlseg.features.normalise import cepstral_sums
+from mlseg.features.normalise import cepstral_sums, has_sound
 from mlseg.formats.archive import Entry, read_entry, read_index
 from mlseg.formats.datadir import Utterance, read_data
 from mlseg.formats.stamp import check_fresh
@@ -44,6 +44,7 @@ class Item(NamedTuple):
     formants: Entry | None = None
     alignment: Entry | None = None
     own_tracks: bool = False  # whether `formants` is in an archive that the user supplied
+    has_mute: bool = True  # whether any frame may be digital silence
 
     @property
     def id(self) -> str:
@@ -108,8 +109,15 @@ def _read_matrix(entry: Entry, gaps: bool = False) -> Array:
     return matrix
 
 
-def _survey(own: bool, batch: Sequence[tuple[Entry, Entry | None]]) -> list[tuple[int, Array, Array | None] | str]:
-    results: list[tuple[int, Array, Array | None] | str] = []
+class _Survey(NamedTuple):
+    frames: int
+    cepstra: Array
+    formants: Array | None
+    has_mute: bool
+
+
+def _survey(own: bool, batch: Sequence[tuple[Entry, Entry | None]]) -> list[_Survey | str]:
+    results: list[_Survey | str] = []
     for features, formants in batch:
         try:
             cepstra = _read_matrix(features)
@@ -120,9 +128,8 @@ def _survey(own: bool, batch: Sequence[tuple[Entry, Entry | None]]) -> list[tupl
                 raise MlsegError(f"{formants.path}: {tracks.shape[1]} tracks, but the most is {MAX_OWN_TRACKS}")
             if formants and tracks is not None and not own and tracks.shape[1] < TRACKER_COLUMNS:
                 raise MlsegError(f"{formants.path}: has too few columns to be from `mlseg formants`")
-            results.append(
-                (len(cepstra), cepstral_sums(cepstra), None if tracks is None else formant_sums(tracks, own))
-            )
+            sums = cepstral_sums(cepstra), None if tracks is None else formant_sums(tracks, own)
+            results.append(_Survey(len(cepstra), *sums, not has_sound(cepstra).all()))
         except MlsegError as error:
             results.append(str(error))
     return results
@@ -171,7 +178,7 @@ def read_corpus(
 
 
 def _gather(
-    surveyed: Iterable[tuple[tuple[Utterance, tuple[Entry, Entry | None]], tuple[int, Array, Array | None] | str]],
+    surveyed: Iterable[tuple[tuple[Utterance, tuple[Entry, Entry | None]], _Survey | str]],
     own_tracks: bool,
     tally: Tally,
 ) -> list[Item]:
@@ -180,7 +187,7 @@ def _gather(
         if isinstance(survey, str):
             tally.fail(utterance.id, survey)
             continue
-        frames, cepstra, formants = survey
+        frames, cepstra, formants, has_mute = survey
         speaker = Speaker(utterance.speaker, cepstra, formants)
         if items and items[0].speaker.cepstra.shape != cepstra.shape:
             tally.fail(utterance.id, f"{entries[0].path}: its features have another dimension than {items[0].id}'s")
@@ -194,7 +201,7 @@ def _gather(
             speaker.cepstra[:] += cepstra
             if speaker.formants is not None:
                 speaker.formants[:] += formants
-        items.append(Item(utterance, speaker, frames, *entries, own_tracks=own_tracks))
+        items.append(Item(utterance, speaker, frames, *entries, own_tracks=own_tracks, has_mute=has_mute))
     if not items:
         tally.finish()
     return items

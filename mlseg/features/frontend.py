@@ -1,13 +1,15 @@
 """From archives to what a model sees: normalise by speaker, project a window of frames, apply a speaker's transform."""
 
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from mlseg.features.anchors import ANCHORED_FORMANTS, track_values
 from mlseg.features.corpus import Corpus, Item, Speaker
-from mlseg.features.normalise import mean_and_deviation, normalised_cepstra, typical
-from mlseg.formats.archive import read_entry
+from mlseg.features.normalise import has_sound, mean_and_deviation, typical, with_pauses
+from mlseg.formats.archive import read_entries
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 
@@ -19,7 +21,7 @@ _SLOPE = np.arange(-2, 3) / 10
 # Kaldi's statics, deltas and delta-deltas, as filters over the window.
 _FILTERS = np.stack([WINDOW == 0, np.pad(_SLOPE, 2), np.convolve(_SLOPE, _SLOPE)], axis=1)
 _DELTA_GAIN = np.array([1.0, 5.0, 13.0])  # brings the deltas of speech to about the variance of the statics
-_FRAMES_AT_ONCE = 8192
+_FRAMES_AT_ONCE = 4096
 _UNKNOWN = 1e6  # the variance of a gap in a normalised track
 
 
@@ -33,12 +35,32 @@ def windows(values: Array, begin: int, end: int, offsets: Array = WINDOW) -> Arr
     return values.take(np.arange(begin, end)[:, None] + offsets, axis=0, mode="clip").reshape(end - begin, -1)
 
 
-def project(values: Array, matrix: Array) -> Array:
-    projected = np.empty((len(values), matrix.shape[1]), np.float32)
-    for begin in range(0, len(values), _FRAMES_AT_ONCE):
-        end = min(begin + _FRAMES_AT_ONCE, len(values))
-        np.matmul(windows(values, begin, end), matrix, out=projected[begin:end])
-    return projected
+def project(values: Array, matrix: Array, lengths: Sequence[int]) -> Array:
+    """`matrix` applied to each frame's window. `values` holds utterances of these lengths, whose edges repeat."""
+    ends, repeats, size = np.cumsum(lengths), np.ones(len(values), np.int64), len(WINDOW)
+    repeats[ends - lengths] += REACH
+    repeats[ends - 1] += REACH
+    padded = values.repeat(repeats, axis=0)
+    projected = np.empty((len(padded) - 2 * REACH, matrix.shape[1]), np.float32)
+    for phase in range(size):  # every ninth window lies end to end, so none has to be copied
+        rows = projected[phase::size]
+        np.matmul(padded[phase : phase + len(rows) * size].reshape(len(rows), len(matrix)), matrix, out=rows)
+    return projected.take(np.arange(len(values)) + 2 * REACH * np.repeat(np.arange(len(lengths)), lengths), axis=0)
+
+
+def by_utterance(frames: Array, items: Sequence[Item]) -> list[Array]:
+    return np.split(frames, np.cumsum([item.frames for item in items[:-1]], dtype=int))
+
+
+def _runs(items: Sequence[Item]) -> Iterator[tuple[Speaker, list[Item], slice]]:
+    """Neighbours with one speaker, few enough to stay in the cache; and where their frames lie among all."""
+    run, begin, end = [], 0, 0
+    for item, following in zip_longest(items, items[1:]):
+        run.append(item)
+        end += item.frames
+        if following is None or following.speaker is not item.speaker or end - begin >= _FRAMES_AT_ONCE:
+            yield item.speaker, run, slice(begin, end)
+            run, begin = [], end
 
 
 def transformed(features: Array, transform: Array | None) -> Array:
@@ -59,11 +81,23 @@ class Frontend(NamedTuple):
     def anchored(self) -> int:
         return int(self.anchor_matrix.shape[1])
 
-    def normalised(self, item: Item) -> Array:
-        return normalised_cepstra(read_entry(item.features), item.speaker.cepstra, self.cepstra)
+    def normalised(self, *items: Item) -> Array:
+        """The utterances' cepstra, end to end."""
+        parts = []
+        for speaker, run, _ in _runs(items):
+            mean, deviation = mean_and_deviation(speaker.cepstra, self.cepstra)
+            for item, cepstra in zip(run, read_entries(item.features for item in run), strict=True):
+                normalised = (cepstra.astype(np.float32, copy=False) - mean) / deviation
+                parts.append(with_pauses(normalised, has_sound(cepstra)) if item.has_mute else normalised)
+        return np.concatenate(parts)
 
-    def features(self, item: Item) -> Array:
-        return transformed(project(self.normalised(item), self.matrix), item.speaker.transform)
+    def features(self, *items: Item) -> Array:
+        """The utterances' acoustic vectors, end to end."""
+        features = np.empty((sum(item.frames for item in items), self.dimension), np.float32)
+        for speaker, run, own in _runs(items):
+            projected = project(self.normalised(*run), self.matrix, [item.frames for item in run])
+            features[own] = transformed(projected, speaker.transform)
+        return features
 
     def formant_scale(self, speaker: Speaker) -> tuple[Array, Array]:
         """The mean and deviation of the speaker's log formants; a typical speaker's if they were not tracked."""
@@ -77,17 +111,20 @@ class Frontend(NamedTuple):
             if given != trained:
                 raise MlsegError(f"{item.formants.path}: has {given} tracks, but the model's had {trained}")
 
-    def anchors(self, item: Item, noise: float) -> tuple[Array, Array]:
-        """The normalised tracks and their deltas, and the precision of each."""
-        if item.formants is None or not self.anchored:
-            return np.zeros((item.frames, 0), np.float32), np.zeros((item.frames, 0), np.float32)
-        self.check_tracks(item)
-        mean, deviation = self.formant_scale(item.speaker)
-        tracks = read_entry(item.formants).astype(np.float32, copy=False)
-        values, variances = (part[:, : len(mean)] for part in track_values(tracks, item.own_tracks))
-        values = np.where(np.isinf(variances), 0, (values - mean) / deviation)
-        variances = np.minimum(variances / deviation**2, _UNKNOWN) + np.float32(noise**2)
-        return project(values, self.anchor_matrix), 1 / project(variances, self.anchor_matrix**2)
+    def anchors(self, noise: float, *items: Item) -> tuple[Array, Array]:
+        """The normalised tracks and their deltas, and the precision of each. All have tracks, or none does."""
+        size = self.anchored * (items[0].formants is not None)
+        anchors, precisions = np.empty((2, sum(item.frames for item in items), size), np.float32)
+        for speaker, run, own in _runs(items) if size else ():
+            self.check_tracks(run[0])
+            (mean, deviation), lengths = self.formant_scale(speaker), [item.frames for item in run]
+            tracks = np.concatenate(read_entries(item.formants for item in run if item.formants), dtype=np.float32)
+            values, variances = (part[:, : len(mean)] for part in track_values(tracks, run[0].own_tracks))
+            values = np.where(np.isinf(variances), 0, (values - mean) / deviation)
+            variances = np.minimum(variances / deviation**2, _UNKNOWN) + np.float32(noise**2)
+            anchors[own] = project(values, self.anchor_matrix, lengths)
+            precisions[own] = 1 / project(variances, self.anchor_matrix**2, lengths)
+        return anchors, precisions
 
 
 def make_frontend(corpus: Corpus, deltas: bool, formants: int) -> Frontend:

@@ -51,12 +51,10 @@ def mean_and_deviation(sums: Array, prior: Array) -> tuple[Array, Array]:
     return mean.astype(np.float32), deviation.astype(np.float32)
 
 
-def normalised_cepstra(cepstra: Array, sums: Array, prior: Array) -> Array:
+def with_pauses(normalised: Array, sound: Array) -> Array:
     """Digital silence is unlike anything a model has heard, so the utterance's quietest frames stand in for it."""
-    mean, deviation = mean_and_deviation(sums, prior)
-    normalised, sound = (cepstra.astype(np.float32, copy=False) - mean) / deviation, has_sound(cepstra)
-    if not sound.all():
-        heard = normalised[sound] if sound.any() else -_PAUSE_DEVIATIONS * np.eye(1, len(mean))
-        quiet = heard[heard[:, 0] <= np.percentile(heard[:, 0], 5)]
-        normalised[~sound] = np.resize(quiet, (len(sound) - sound.sum(), len(mean)))
+    dimension = normalised.shape[1]
+    heard = normalised[sound] if sound.any() else -_PAUSE_DEVIATIONS * np.eye(1, dimension)
+    quiet = heard[heard[:, 0] <= np.percentile(heard[:, 0], 5)]
+    normalised[~sound] = np.resize(quiet, (len(sound) - sound.sum(), dimension))
     return normalised

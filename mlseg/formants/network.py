@@ -103,8 +103,25 @@ def _adam(parameters: Array, gradient: Array, mean: Array, square: Array, rate: 
         parameters[i] = kept * parameters[i] - rate * mean[i] / np.sqrt(square[i] + tiny)
 
 
+class Adam:
+    """Updates a contiguous array in place, with decoupled weight decay."""
+
+    def __init__(self, parameters: Array, rate: float | Callable[[int], float], weight_decay: float) -> None:
+        """`rate` is the learning rate, or a function that gives it for each step, counted from 0."""
+        self.steps = 0
+        self._parameters, self._rate, self._weight_decay = parameters.reshape(-1), rate, weight_decay
+        self._mean, self._square = np.zeros((2, parameters.size), np.float32)
+
+    def descend(self, gradient: Array) -> None:
+        rate = self._rate(self.steps) if callable(self._rate) else self._rate
+        self.steps += 1
+        unbiased = np.float32(rate * math.sqrt(1 - _SQUARE_DECAY**self.steps) / (1 - _MEAN_DECAY**self.steps))
+        kept = np.float32(1 - rate * self._weight_decay)
+        _adam(self._parameters, gradient.reshape(-1), self._mean, self._square, unbiased, kept)
+
+
 class Trainer:
-    """Trains a network in place by Adam, with decoupled weight decay and dropout of hidden units."""
+    """Trains a network in place by Adam, with dropout of hidden units."""
 
     def __init__(
         self,
@@ -115,17 +132,13 @@ class Trainer:
         dropout: float = 0.0,
         seed: int = 0,
     ) -> None:
-        """`rate` is the learning rate, or a function that gives it for each step, counted from 0."""
         self.network = network
-        self.steps = 0
-        self._rate = rate
-        self._weight_decay = weight_decay
+        self._adam = Adam(network.parameters, rate, weight_decay)
         self._dropped = round(256 * dropout)
         self._boost = np.float32(256 / (256 - self._dropped))
         self._rng = np.random.default_rng(seed)
         self.slopes = Network(network.sizes)  # the last gradient
         self.seen: list[Array] = []  # each layer's input in the last batch
-        self._mean, self._square = np.zeros((2, len(network.parameters)), np.float32)
 
     def _drop(self, values: Array) -> None:
         draws = self._rng.bit_generator.random_raw(values.size // 8 + 1).view(np.uint8)[: values.size]
@@ -149,17 +162,9 @@ class Trainer:
 
     def step(self, inputs: Array, loss: Loss) -> float:
         """Learn from one batch. Returns its loss before the update."""
-        value = self.gradient(inputs, loss)[0]
-        self.descend()
+        value, gradient = self.gradient(inputs, loss)
+        self._adam.descend(gradient)
         return value
-
-    def descend(self) -> None:
-        """One update, down `slopes`."""
-        rate = self._rate(self.steps) if callable(self._rate) else self._rate
-        self.steps += 1
-        unbiased = np.float32(rate * math.sqrt(1 - _SQUARE_DECAY**self.steps) / (1 - _MEAN_DECAY**self.steps))
-        kept = np.float32(1 - rate * self._weight_decay)
-        _adam(self.network.parameters, self.slopes.parameters, self._mean, self._square, unbiased, kept)
 
 
 def softmax(outputs: Array) -> Array:

@@ -3,7 +3,8 @@
 import os
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 from types import TracebackType
 from typing import Any, BinaryIO, NamedTuple
@@ -155,13 +156,22 @@ class _Reader:
         return key.decode(errors="replace")
 
 
+def read_entries(entries: Iterable[Entry]) -> list[NDArray[Any]]:
+    arrays = []
+    for path, own in groupby(entries, lambda entry: entry.path):
+        try:
+            with open(path, "rb") as file:
+                reader = _Reader(file)
+                for entry in own:
+                    file.seek(entry.offset)
+                    arrays.append(reader.array())
+        except OSError as error:
+            raise MlsegError(f"{path}: {error.strerror}") from None
+    return arrays
+
+
 def read_entry(entry: Entry) -> NDArray[Any]:
-    try:
-        with open(entry.path, "rb") as file:
-            file.seek(entry.offset)
-            return _Reader(file).array()
-    except OSError as error:
-        raise MlsegError(f"{entry.path}: {error.strerror}") from None
+    return read_entries([entry])[0]
 
 
 def read_archive(ark: Path) -> Iterator[tuple[str, NDArray[Any]]]:

@@ -103,7 +103,7 @@ def estimate_transform(
     """From one speaker's utterances and alignments. Starts from the speaker's present transform, if there is one."""
     speaker, dimension = aligned[0][0].speaker, frontend.dimension
     plain = speaker._replace(transform=None)
-    features = np.concatenate([frontend.features(item._replace(speaker=plain)) for item, _ in aligned])
+    features = frontend.features(*(item._replace(speaker=plain) for item, _ in aligned))
     alignment = np.concatenate([rows for _, rows in aligned])
     alignment = alignment[: np.searchsorted(alignment[:, FRAMES].cumsum(), 5 * MAX_FRAMES, "right")]
     features = features[: alignment[:, FRAMES].sum()]

@@ -1,11 +1,12 @@
 """An alignment is an int32 matrix with a row for each segment. Archives hold it flattened."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mlseg.features.corpus import Item
-from mlseg.formats.archive import read_entry
+from mlseg.formats.archive import read_entries
 from mlseg.language.lexicon import SILENCE
 from mlseg.model.tree import WORD_FINAL, WORD_INITIAL, Tree, tied_state
 from mlseg.runtime.errors import MlsegError
@@ -78,11 +79,17 @@ def conform(alignment: Array, tree: Tree, max_duration: int) -> Array:
     return _split(runs, np.maximum(-(-runs[:, FRAMES] // max_duration), 1))[0]
 
 
+def read_alignments(items: Sequence[Item]) -> list[Array]:
+    """The utterances' stored alignments, which must cover their frames."""
+    if lacking := [item.id for item in items if item.alignment is None]:
+        raise MlsegError(f"{lacking[0]}: has no alignment")
+    entries = [item.alignment for item in items if item.alignment]
+    alignments = read_entries(entries)
+    for item, entry, flat in zip(items, entries, alignments, strict=True):
+        if flat.dtype != np.int32 or len(flat) % COLUMNS or flat[FRAMES::COLUMNS].sum() != item.frames:
+            raise MlsegError(f"{entry.path}: the alignment of {item.id} is damaged, or is for other features")
+    return [flat.reshape(-1, COLUMNS) for flat in alignments]
+
+
 def read_alignment(item: Item) -> Array:
-    """An utterance's stored alignment, which must cover its frames."""
-    if item.alignment is None:
-        raise MlsegError(f"{item.id}: has no alignment")
-    flat = read_entry(item.alignment)
-    if flat.dtype != np.int32 or len(flat) % COLUMNS or flat[FRAMES::COLUMNS].sum() != item.frames:
-        raise MlsegError(f"{item.alignment.path}: the alignment of {item.id} is damaged, or is for other features")
-    return flat.reshape(-1, COLUMNS)
+    return read_alignments([item])[0]

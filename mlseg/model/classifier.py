@@ -1,4 +1,8 @@
-"""The paper's classification mapping as a network: from a window of acoustic vectors to a score for each state."""
+"""The paper's classification mapping as a network: from a window of acoustic vectors to a score for each state.
+
+P(state) = P(its unit) P(state | unit). The network gives a score for each unit, and a vector that stands for the
+context; a state's score within its unit is linear in that vector. Training need then score only one unit's states.
+"""
 
 from typing import NamedTuple
 
@@ -11,20 +15,40 @@ from mlseg.runtime.jit import Array
 
 
 class Classifier(NamedTuple):
-    network: Network
+    network: Network  # its outputs are the units' scores, then the E values of the context vector
     offsets: Array  # the frames that it sees, relative to the one classified
+    first_state: Array  # (units + 1,)
+    contexts: Array  # (S, E + 1): each state's weights on the context vector, and its bias
     log_priors: Array  # (S,)
 
     def frame_scores(self, features: Array, weight: float, begin: int, count: int) -> Array:
         """(S, count): weight x log P(state | frames) / P(state), less the same for the frame's best state."""
-        outputs = self.network.forward(windows(features, begin, begin + count, self.offsets))
-        outputs -= self.log_priors
-        outputs -= outputs.max(1, keepdims=True)
-        return np.multiply(outputs.T, np.float32(weight), order="C")
+        outputs = self.network.forward(windows(features, begin, begin + count, self.offsets)).T.copy()
+        units = len(self.first_state) - 1
+        scores = self.contexts @ np.vstack([outputs[units:], np.ones(count, np.float32)])
+        for within, own in zip(np.split(scores, self.first_state[1:-1]), outputs[:units], strict=True):
+            within -= within.max(0)
+            within += own - np.log(np.exp(within).sum(0))
+        scores -= self.log_priors[:, None]
+        scores -= scores.max(0)
+        scores *= np.float32(weight)
+        return scores
 
     def to_arrays(self) -> Arrays:
-        return {"offsets": self.offsets, "log_priors": self.log_priors, **nest("network", self.network.to_arrays())}
+        return dict(zip(self._fields[1:], self[1:], strict=True)) | nest("network", self.network.to_arrays())
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Classifier":
-        return cls(Network.from_arrays(unnest("network", arrays)), arrays["offsets"], arrays["log_priors"])
+        return cls(Network.from_arrays(unnest("network", arrays)), *(arrays[name] for name in cls._fields[1:]))
+
+
+def from_format_1(arrays: Arrays) -> Arrays:
+    """That network had an output for each state: the same as one unit, with the last hidden layer as the context."""
+    old = Network.from_arrays(unnest("network", arrays))
+    *sizes, states = old.sizes
+    new = Network([*sizes, 1 + sizes[-1]])
+    for layer, kept in zip(new.layers[:-1], old.layers, strict=False):
+        layer[:] = kept
+    new.weights[-1][:, 1:] = np.eye(sizes[-1])
+    rest = np.array([0, states]), old.layers[-1].T.copy(), arrays["log_priors"]
+    return Classifier(new, arrays["offsets"], *rest).to_arrays()

@@ -35,7 +35,7 @@ class HiddenLayer:
         if tracker and item.formants is None:
             raise MlsegError(f"{item.id}: has no tracks to join with its cepstra")
         features = self._frontend.features(item)
-        anchors = self._frontend.anchors(item if tracker else item._replace(formants=None), self._noise)
+        anchors = self._frontend.anchors(self._noise, item if tracker else item._replace(formants=None))
         segments, _ = best_components(self._tables, features, alignment)
         return hidden_trajectory(self._hidden, Observations(features, *anchors), segments)
 

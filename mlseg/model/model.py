@@ -14,7 +14,7 @@ from mlseg.features.corpus import Corpus
 from mlseg.features.frontend import Frontend
 from mlseg.formats.bundle import nest, read_bundle, unnest, write_bundle
 from mlseg.language.lexicon import Lexicon
-from mlseg.model.classifier import Classifier
+from mlseg.model.classifier import Classifier, from_format_1
 from mlseg.model.parameters import Parameters
 from mlseg.model.pronunciations import Pronunciations, make_pronunciations
 from mlseg.model.settings import ModelSettings
@@ -96,6 +96,8 @@ def read_model(folder: Path) -> Model:
     with read_bundle(folder / MODEL_FILE if folder.is_dir() else folder, "model") as (metadata, arrays):
         settings = msgspec.convert(metadata["settings"], ModelSettings)
         unadapted, classifier = unnest("unadapted", arrays), unnest("classifier", arrays)
+        if classifier and metadata["version"] == 1:
+            classifier = from_format_1(classifier)
         model = Model(
             settings,
             msgspec.convert(metadata["features"], MfccSettings | None),

@@ -88,14 +88,20 @@ class Parameters:
 
     @cached_property
     def linearised(self) -> Linearised:
-        loading = self.mapping.jacobian(self.means[:, 0], self.classes)
-        whitener = whiteners(self.noise)
-        roots = np.linalg.cholesky(self.covariances)
-        white = whitener[:, None] @ (loading[:, None] @ roots)
+        return self.linearise(self.noise, np.linalg.cholesky(self.covariances))
+
+    @cached_property
+    def loading(self) -> Array:
+        return self.mapping.jacobian(self.means[:, 0], self.classes)
+
+    def linearise(self, noise: Array, roots: Array) -> Linearised:
+        """With another R, and with Sigma_k = roots roots', which may have fewer columns than rows."""
+        whitener = whiteners(noise)
+        white = whitener[:, None] @ (self.loading[:, None] @ roots)
         ratios, rotation = np.linalg.eigh(white.mT @ white)
         probes = (white @ rotation).mT @ whitener[:, None]
         return Linearised(
-            self.mapped_means() + self.offsets, loading, whitener, roots @ rotation, probes, ratios.clip(0)
+            self.mapped_means() + self.offsets, self.loading, whitener, roots @ rotation, probes, ratios.clip(0)
         )
 
     def to_arrays(self) -> Arrays:

@@ -7,13 +7,13 @@ import numpy as np
 from mlseg.model.basis import MAX_TERMS
 from mlseg.model.tables import TILE, Tables
 from mlseg.runtime.jit import Array, bare_helper, bare_kernel, inlined, int64
-from mlseg.runtime.lanes import LANES, ONE_REGISTER, broadcast, load, prefetch, splat, store
+from mlseg.runtime.lanes import LANES, ONE_REGISTER, broadcast, load, log2, maximum, prefetch, splat, store
 
 
 class Scratch(NamedTuple):
     block: Array  # (1 + D, LANES): ones, then sixteen frames
-    history: Array  # (C, 1 + rows, LANES): each component's frame values in the last block it scored
-    window: Array  # (1 + padded rows, 2 LANES): frame values in the last block and in this one
+    history: Array  # (C, 2 + rows, LANES): each component's frame values in the last block it scored
+    window: Array  # (2 + padded rows, 2 LANES): frame scores, extra scores and rows, in the last block and this
     scores: Array  # (LANES, LANES): [d - 1, last frame]
 
 
@@ -29,15 +29,15 @@ def make_scratch(tables: Tables, dimension: int) -> Scratch:
     block = aligned((1 + dimension, LANES))
     block[0] = 1
     return Scratch(
-        block, aligned((count, 1 + rows, LANES)), aligned((1 + rows + TILE, 2 * LANES)), aligned((LANES, LANES))
+        block, aligned((count, 2 + rows, LANES)), aligned((2 + rows + TILE, 2 * LANES)), aligned((LANES, LANES))
     )
 
 
 @bare_helper
-def load_block(features: Array, start: int, end: int, block: Array) -> None:
+def load_block(features: Array, start: int, end: int, block: Array, lane: int) -> None:
     for frame in range(start, end):
         for i in range(features.shape[1]):
-            block[1 + i, frame - start] = features[frame, i]
+            block[1 + i, lane + frame - start] = features[frame, i]
 
 
 @inlined
@@ -83,7 +83,7 @@ def _add_row(tables: Tables, component: int, row: int, span: int, scratch: Scrat
     mix = tables.term[row] * longest * MAX_TERMS
     first = second = third = fourth = splat(0.0)
     for back in range(longest):
-        value = load(scratch.window, (1 + row) * 2 * LANES + LANES - back)
+        value = load(scratch.window, (2 + row) * 2 * LANES + LANES - back)
         at = mix + back * MAX_TERMS
         first = first + value
         total = broadcast(tables.shift, own + back) + first * broadcast(tables.mix, at)
@@ -108,31 +108,32 @@ def score_block(tables: Tables, component: int, following: int, scratch: Scratch
     """
     columns, rows, longest = len(scratch.block), len(tables.term), tables.constant.shape[1]
     at, ahead = component * tables.projections.shape[1], (following - component) * tables.projections.shape[1]
-    frame_score = load(extra, extra_at)
+    frame_score = splat(0.0)
     for first in range(0, columns - 1, TILE):
         used = min(first + TILE + 1, columns)
         a, b, c, d, e, f, g, h = _project(tables.projections, at, ahead, scratch.block, used)
         frame_score = frame_score - ((a * a + b * b + c * c + d * d) + (e * e + f * f + g * g + h * h))
         at += used * TILE
     store(scratch.window, LANES, frame_score)
+    store(scratch.window, 3 * LANES, load(extra, extra_at))
     for first in range(0, rows, TILE):
         values = _project(tables.projections, at, ahead, scratch.block, columns)
         for i in range(TILE):
-            store(scratch.window, (1 + first + i) * 2 * LANES + LANES, values[i])
+            store(scratch.window, (2 + first + i) * 2 * LANES + LANES, values[i])
         at += columns * TILE
-    for row in range(1 + rows):
-        past = (component * (1 + rows) + row) * LANES
+    for row in range(2 + rows):
+        past = (component * (2 + rows) + row) * LANES
         store(scratch.window, row * 2 * LANES, load(scratch.history, past))
         store(scratch.history, past, load(scratch.window, row * 2 * LANES + LANES))
 
     total = splat(0.0)
     for back in range(longest):
         total = total + load(scratch.window, LANES - back)
-        store(scratch.scores, back * LANES, total + broadcast(tables.constant, component * longest + back))
+        store(scratch.scores, back * LANES, total)
     for row in range(rows):
         prefetch(tables.shift, (following * rows + row) * longest)
         prefetch(tables.gain, (following * rows + row) * longest)
-        prefetch(scratch.history, (following * (1 + rows) + row) * LANES)
+        prefetch(scratch.history, (following * (2 + rows) + row) * LANES)
         span = tables.span[tables.term[row]]
         if span == 1:
             _add_row(tables, component, row, int64(1), scratch)
@@ -141,23 +142,39 @@ def score_block(tables: Tables, component: int, following: int, scratch: Scratch
         else:
             _add_row(tables, component, row, int64(MAX_TERMS), scratch)
 
+    total = splat(0.0)
+    for back in range(longest):
+        total = total + load(scratch.window, 3 * LANES - back)
+        fit = load(scratch.scores, back * LANES)
+        if len(tables.tails):
+            distance = maximum(fit * broadcast(tables.tails, 2 * back), splat(0.0))
+            fit = log2(splat(1.0) + distance) * broadcast(tables.tails, 2 * back + 1)
+        store(scratch.scores, back * LANES, fit + total + broadcast(tables.constant, component * longest + back))
+
 
 @bare_kernel
 def _score_segments(
     tables: Tables, scratch: Scratch, features: Array, segments: Array, zeros: Array, out: Array
 ) -> None:
+    """Neighbouring segments of one component share a block, as far as they fit."""
+    first = filled = int64(0)
     for n in range(len(segments)):
-        start, length = int64(segments[n, 1]), segments[n, 2]
-        if n == 0 or start != segments[n - 1, 1] or length != segments[n - 1, 2]:
-            load_block(features, start, start + length, scratch.block)
-        score_block(
-            tables, int64(segments[n, 0]), int64(segments[min(n + 1, len(segments) - 1), 0]), scratch, zeros, int64(0)
-        )
-        out[n] = scratch.scores[length - 1, length - 1]
+        component, start, length = int64(segments[n, 0]), int64(segments[n, 1]), segments[n, 2]
+        load_block(features, start, start + length, scratch.block, filled)
+        filled += length
+        following = segments[min(n + 1, len(segments) - 1)]
+        if n + 1 == len(segments) or following[0] != component or filled + following[2] > LANES:
+            score_block(tables, component, int64(following[0]), scratch, zeros, int64(0))
+            for own in range(n, first - 1, -1):
+                out[own] = scratch.scores[segments[own, 2] - 1, filled - 1]
+                filled -= segments[own, 2]
+            first = n + 1
 
 
 def score_segments(tables: Tables, features: Array, segments: Array) -> Array:
     """log (mixture weight x P(y | component, d)) for int32 rows of (component, first frame, d)."""
-    scores = np.empty(len(segments))
-    _score_segments(tables, make_scratch(tables, features.shape[1]), features, segments, aligned((1, LANES)), scores)
+    order, (ordered, scores) = np.argsort(segments[:, 0], kind="stable"), np.empty((2, len(segments)))
+    scratch = make_scratch(tables, features.shape[1])
+    _score_segments(tables, scratch, features, segments[order], aligned((1, LANES)), ordered)
+    scores[order] = ordered
     return scores

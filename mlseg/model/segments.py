@@ -21,12 +21,11 @@ def best_of_components(
     tables: Tables, features: Array, states: Array, starts: Array, lengths: Array
 ) -> tuple[Array, Array]:
     """A row of (component, first frame, d) for each segment, and its score."""
-    order = np.argsort(states, kind="stable")  # so that each state's tables are fetched from memory once
-    rows, owner, first = every_component(tables, states[order], starts[order], lengths[order])
+    rows, owner, first = every_component(tables, states, starts, lengths)
     scores = score_segments(tables, features, rows)
     winners = np.flatnonzero(scores == np.maximum.reduceat(scores, first)[owner])
-    best = np.empty(len(order), np.int64)
-    best[order[owner[winners]]] = winners
+    best = np.empty(len(states), np.int64)
+    best[owner[winners]] = winners
     return rows[best], scores[best]
 
 

@@ -19,7 +19,7 @@ def count_parameters(model: Model) -> int:
         components * (1 + varying * hidden * (hidden + 1) // 2)
         + noise_matrices(own, settings) * noise
         + own.means.size
-        + (model.classifier.network.parameters.size if model.classifier else 0)
+        + (model.classifier.network.parameters.size + model.classifier.contexts.size if model.classifier else 0)
         + own.offsets.size * (settings.offsets != "none")
         + own.mapping.learnt_numbers
         + own.durations.size + np.count_nonzero(own.transitions) - 3 * len(own.durations)

@@ -10,18 +10,19 @@ With e_i = y_i - m_0, n_k = sum_i phi_k^2 and the trajectory integrated out (pap
 Each sum over i is a weighted sum of one linear projection of the frames, called a *row*.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.model.parameters import Parameters
+from mlseg.model.parameters import Linearised, Parameters
 from mlseg.model.weights import Weights
 from mlseg.runtime.jit import Array
 from mlseg.runtime.lanes import LANES
 
 TILE = 8  # projections computed at once
 _USUAL_FRAMES = 4
+_DIRECTIONS = 3
+_SKETCH_TRUST = 0.5  # at full weight, its mistakes would prune good paths
 
 
 class Tables(NamedTuple):
@@ -31,6 +32,7 @@ class Tables(NamedTuple):
     shift: Array  # (C, rows, max duration) added to a row's sum
     gain: Array  # (C, rows, max duration) multiplies its square
     constant: Array  # (C, max duration)
+    tails: Array  # (max duration, 2): the other terms' sum s becomes b log2(1 + a s); no rows for a Gaussian
     raw: Array
     mix: Array
     span: Array
@@ -58,34 +60,45 @@ def _log_lanes(probabilities: Array, weight: float) -> Array:
     return lanes
 
 
-def _moderated(parameters: Parameters, share: float) -> Parameters:
-    """The model with only `share` of each mid-point's variance held for the segment, and the rest added to the noise.
+def _moderated(parameters: Parameters, share: float) -> tuple[Linearised, Array]:
+    """The model with most of each trajectory's variance moved into the noise; and that noise.
 
-    A frame's own distribution stays the same, but the frames of a segment become less alike. Without this a whole
-    segment counts as one observation in just those directions that best tell phones apart.
+    Each term keeps its widest directions, and the mid-point only `share` of those. A frame's own distribution stays
+    the same, but the frames of a segment become less alike. Without this a whole segment counts as one observation in
+    just those directions that best tell phones apart.
     """
-    if share == 1 or not parameters.covariances.size:
-        return parameters
-    loading = parameters.mapping.jacobian(parameters.means[:, 0], parameters.classes)
-    covariances = parameters.covariances.copy()
-    noise = parameters.noise + (1 - share) * loading @ covariances[:, 0] @ loading.mT
-    covariances[:, 0] *= share
-    return replace(parameters, covariances=covariances, noise=noise)
+    covariances, gram = parameters.covariances, parameters.basis.gram
+    if share == 1 or not covariances.size:
+        return parameters.linearised, parameters.noise
+    variances, directions = np.linalg.eigh(covariances)
+    variances[:, 0] *= share
+    roots = (directions * np.sqrt(variances.clip(0))[:, :, None])[..., ::-1][..., : _DIRECTIONS * (len(gram) > 1)]
+    usual = np.diagonal(gram[:_USUAL_FRAMES][-1])
+    moved = np.einsum("k,ckij->cij", usual[: covariances.shape[1]] / usual[0], covariances - roots @ roots.mT)
+    noise = parameters.noise + parameters.loading @ moved @ parameters.loading.mT
+    return parameters.linearise(noise, roots), noise
 
 
-def _sketch(parameters: Parameters) -> Array:
+def _sketch(parameters: Parameters, means: Array, noise: Array) -> Array:
     """Log-likelihoods, less what they have in common, if every component had the average noise and no trajectory."""
     gram = parameters.basis.gram[:_USUAL_FRAMES][-1]
-    means = gram[0] / gram[0, 0] @ parameters.linearised.means  # a segment's average; a decay's first term is not that
+    means = gram[0] / gram[0, 0] @ means  # a segment's average; a decay's first term is not that
     frames = parameters.frames + 1
-    rows = means @ np.linalg.inv(np.tensordot(frames / frames.sum(), parameters.noise, 1))
+    rows = means @ np.linalg.inv(np.tensordot(frames / frames.sum(), noise, 1))
     affine = np.column_stack([-0.5 * (rows * means).sum(1), rows]).astype(np.float32)
     return np.resize(affine, (-(-len(affine) // TILE), TILE, affine.shape[1])).mT.copy()
 
 
+def _tails(weights: Weights, dimension: int, longest: int) -> Array:
+    if not weights.tails:
+        return np.zeros((0, 2), np.float32)
+    halves = np.arange(1, longest + 1) * weights.trajectory / 2
+    steepness, height = -weights.tails / halves, -np.log(2) * (1 / weights.tails + dimension) * halves
+    return np.column_stack([steepness, height]).astype(np.float32)
+
+
 def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
-    parameters = _moderated(parameters, weights.variability)
-    model, basis, scale = parameters.linearised, parameters.basis, weights.trajectory
+    (model, noise), basis, scale = _moderated(parameters, weights.variability), parameters.basis, weights.trajectory
     count, varying, hidden, dimension = model.probes.shape
     longest, terms, _ = basis.gram.shape
     slopes = model.means[:, 1:]
@@ -96,12 +109,13 @@ def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
     spread = 1 + model.ratios.reshape(count, -1, 1) * basis.gram[:, probe_term, probe_term].T
     shift, gain = np.zeros((2, count, terms - 1 + len(probe_term), longest), np.float32)
     shift[:, terms - 1 :] = -np.einsum("crl,drl->crd", probes @ slopes.mT, basis.gram[:, probe_term, 1:])
+    if terms > 1:
+        shift[:, 0] = -0.5 * scale * np.einsum("ckl,dkl->cd", white_slopes @ white_slopes.mT, basis.gram[:, 1:, 1:])
     gain[:, terms - 1 :] = 0.5 * scale / spread
     per_frame = np.log(np.diagonal(model.whitener, axis1=1, axis2=2)).sum(1) - 0.5 * dimension * np.log(2 * np.pi)
     constant = (
         np.log(parameters.weights)[:, None]
         + per_frame[:, None] * np.arange(1, longest + 1)
-        - 0.5 * np.einsum("ckl,dkl->cd", white_slopes @ white_slopes.mT, basis.gram[:, 1:, 1:])
         - 0.5 * np.log(spread).sum(1)
     )
     rows = np.concatenate([scale * white_slopes @ model.whitener, probes], axis=1)
@@ -118,11 +132,12 @@ def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
         shift,
         gain,
         (scale * constant).astype(np.float32),
+        _tails(weights, dimension, longest),
         basis.raw,
         basis.mix,
         basis.span,
         ending,
         np.ascontiguousarray(np.maximum.accumulate(ending[:, ::-1], axis=1)[:, ::-1]),
         transitions,
-        _sketch(parameters) * np.float32(scale),
+        _sketch(parameters, model.means, noise) * np.float32(_SKETCH_TRUST * scale),
     )

@@ -98,10 +98,14 @@ def _check_parameters(own: Parameters, model: "Model") -> None:
 def _check_classifier(classifier: Classifier, dimension: int, states: int) -> None:
     (window,) = expect("classifier.offsets", classifier.offsets, "i", None)
     within("classifier.offsets", classifier.offsets, -1000, 1000)
+    first, sizes = classifier.first_state, classifier.network.sizes
+    expect("classifier.first_state", first, "i", None)
+    require(first[0] == 0 and first[-1] == states and np.diff(first).min() > 0, "the network's units are out of order")
+    _, size = _numbers("classifier.contexts", classifier.contexts, "f4", states, None)
     _numbers("classifier.log_priors", classifier.log_priors, "f4", states)
     _numbers("the network's weights", classifier.network.parameters, "f4", None)
-    sizes = classifier.network.sizes
-    require(len(sizes) > 1 and (sizes[0], sizes[-1]) == (window * dimension, states), "the network is another model's")
+    ends = window * dimension, len(first) + size - 2
+    require(len(sizes) > 1 and min(size, *ends) > 0 and (sizes[0], sizes[-1]) == ends, "the network is another model's")
 
 
 def check_model(model: "Model") -> None:

@@ -17,6 +17,9 @@ class Weights(Settings, frozen=True, kw_only=True):
     variability: Annotated[
         float, about("Share of the mid-point's variance that lasts a segment; the rest is new each frame.", gt=0, le=1)
     ] = 0.1
+    tails: Annotated[
+        float, about("Score segments by Student's t, with 1 / tails degrees of freedom a frame; 0 is Gaussian.", ge=0)
+    ] = 0.0
     duration: Annotated[float, about("Weight of duration and transition log-probabilities.", gt=0)] = 2.0
     network: Annotated[float, about("Weight of the network's frame scores.", ge=0)] = 0.0
     lm: Annotated[float, about("Weight of language-model and pronunciation log-probabilities.", gt=0)] = 15.0
@@ -36,7 +39,7 @@ ALIGNMENT_WEIGHTS = Weights(duration=1.0, lm=1.0, word_penalty=0.0)
 
 def first_weights(max_duration: int) -> Weights:
     """An HMM's transitions are all that it knows of time, and held-out speakers want them weighted heavily."""
-    return Weights(duration=10.0) if max_duration == 1 else Weights()
+    return Weights(variability=0.02, tails=0.1, duration=10.0 if max_duration == 1 else 2.0, lm=14.0)
 
 
 def with_network(weights: Weights) -> Weights:

@@ -19,6 +19,7 @@ _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
 _FLAGS = ("contract", "nsz")
+_LOG2_SERIES = (0.04638537, -0.19626966, 0.4175958, -0.70966283, 1.44196562)
 
 
 class _LanesType(types.Type):
@@ -112,6 +113,19 @@ def prefetch(builder: Any, array: Any, index: Any) -> Any:
 def shift_in(builder: Any, vector: Any, value: Any) -> Any:
     """Move every lane up by one, and put `value` in the first."""
     return _shuffle(builder, vector, _splat(builder, value), [LANES, *range(LANES - 1)])
+
+
+@_operation(_lanes, _lanes)
+def log2(builder: Any, vector: Any) -> Any:
+    """Of positive values, to within 0.00002: the exponent's bits, and a polynomial in the mantissa's."""
+    integers = ir.VectorType(_INT, LANES)
+    bits = builder.sub(builder.bitcast(vector, integers), integers([127 << 23] * LANES))
+    mantissa = builder.sitofp(builder.and_(bits, integers([(1 << 23) - 1] * LANES)), _VECTOR)
+    fraction, total = builder.fmul(mantissa, _VECTOR([2.0**-23] * LANES)), _VECTOR([_LOG2_SERIES[0]] * LANES)
+    exponent = builder.sitofp(builder.ashr(bits, integers([23] * LANES)), _VECTOR)
+    for term in [*(_VECTOR([value] * LANES) for value in _LOG2_SERIES[1:]), exponent]:
+        total = builder.fadd(builder.fmul(total, fraction, flags=_FLAGS), term, flags=_FLAGS)
+    return total
 
 
 @_operation(types.float32, _lanes)

@@ -303,7 +303,7 @@ def advance(
             return time
         step = time & (LANES - 1)
         if step == 0:
-            load_block(features, time, min(time + LANES, len(features)), scratch.block)
+            load_block(features, time, min(time + LANES, len(features)), scratch.block, step)
             if limits.look_ahead:
                 _look_ahead(memory, tables, features, time, extra, time - extra_begin)
         _score_states(memory, tables, scratch, time // LANES, extra, time - step - extra_begin)

@@ -1,7 +1,7 @@
 """A model, its compiled tables and a search: what aligns or decodes one utterance."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from mlseg.search.graph import Graph, GraphCompiler
 from mlseg.search.searcher import Searcher
 from mlseg.search.trellis import Trellis
 
+_GRAPHS_KEPT = 64  # for corpora that say the same things again
 _GAP_FRAMES = 10  # digital silence this near to a sound may be a gap inside a word
 _MUTE_COST = 2.0  # of a frame of speech in any other digital silence, in units of LM log-probability
 
@@ -42,7 +43,9 @@ class Decoder:
     def __init__(self, plan: Pass) -> None:
         self.plan = plan
         self._searcher = Searcher(plan.tables, plan.model.frontend.dimension)
-        self._source = plan.graph or GraphCompiler(plan.model)
+        if plan.graph is None:
+            compiler = GraphCompiler(plan.model)
+            self._transcript_graph = lru_cache(_GRAPHS_KEPT)(lambda *words: compiler.compile(from_words(words)))
 
     def _frames_needed(self, words: list[int]) -> int:
         model = self.plan.model
@@ -63,13 +66,15 @@ class Decoder:
 
     def search(self, item: Item, features: Array) -> tuple[Trellis, Graph]:
         model, limits = self.plan.model, self.plan.limits
-        sounds = np.convolve(has_sound(read_entry(item.features)), np.ones(2 * _GAP_FRAMES + 1))
-        mute = sounds[_GAP_FRAMES:-_GAP_FRAMES] == 0
+        mute = np.zeros(len(features), bool)
+        if item.has_mute:
+            sounds = np.convolve(has_sound(read_entry(item.features)), np.ones(2 * _GAP_FRAMES + 1))
+            mute = sounds[_GAP_FRAMES:-_GAP_FRAMES] == 0
         scores = partial(self._frame_scores, features, mute) if self.plan.weights.network or mute.any() else None
-        if isinstance(self._source, Graph):
-            return self._searcher.search(self._source, features, limits, scores), self._source
+        if (graph := self.plan.graph) is not None:
+            return self._searcher.search(graph, features, limits, scores), graph
         words = model.lexicon.encode(item.utterance.words or ())
-        graph = self._source.compile(from_words(words))
+        graph = self._transcript_graph(*words)
         try:
             return self._searcher.search(graph, features, limits, scores), graph
         except MlsegError:

@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from mlseg.features.corpus import Corpus, Item
-from mlseg.features.frontend import Frontend
+from mlseg.features.frontend import Frontend, by_utterance
 from mlseg.model.adaptation import MAX_FRAMES, Target, adaptation_sample, estimate_transform, make_target
 from mlseg.model.alignment import read_alignment
 from mlseg.model.model import Model
@@ -28,14 +28,15 @@ from mlseg.search.trellis import best_path
 
 ALIGNMENT_BEAM = 150.0
 _SHARD_FRAMES = 20_000
+_FEWEST_SHARDS = 12
 _FIRST_FRAMES = 3000  # of each speaker, until the last adapting pass
 _SMALL_GRAPH = 100_000
 
 
 class SearchSettings(WeightOverrides, frozen=True, kw_only=True):
-    beam: Annotated[float, about("Search beam, in units of LM log-probability.", gt=0)] = 14.0
+    beam: Annotated[float, about("Search beam, in units of LM log-probability.", gt=0)] = 13.0
     min_active: Annotated[int, about("The beam widens, up to double, to keep this many graph nodes.", ge=0)] = 300
-    max_active: Annotated[int, about("Most graph nodes active in a frame.", ge=10)] = 8000
+    max_active: Annotated[int, about("Most graph nodes active in a frame.", ge=10)] = 5000
     adapt_passes: Annotated[
         int, about("Passes that estimate speaker transforms; 0 is two for a large graph and four for a small.", ge=0)
     ] = 0
@@ -52,9 +53,8 @@ def _search_shard(plan: Pass, items: Sequence[Item]) -> list[Result | str]:
     adapted = Decoder(plan)
     plain = adapted if plan.unadapted is None else Decoder(replace(plan, tables=plan.unadapted))
     results: list[Result | str] = []
-    for item in items:
+    for item, features in zip(items, by_utterance(plan.model.frontend.features(*items), items), strict=True):
         try:
-            features = plan.model.frontend.features(item)
             decoder = plain if item.speaker.transform is None else adapted
             trellis, graph = decoder.search(item, features)
             lattice = word_lattice(decoder.plan, trellis, graph, features) if plan.limits.lattice_beam else np.empty(0)
@@ -66,7 +66,7 @@ def _search_shard(plan: Pass, items: Sequence[Item]) -> list[Result | str]:
 
 def run_pass(plan: Pass, corpus: Corpus, workers: Workers, label: str) -> Iterator[tuple[Item, Result | str]]:
     """Each utterance with its result, or with why it has none."""
-    shards = corpus.shards(min(_SHARD_FRAMES, 1 + corpus.frames // (4 * workers.jobs)))
+    shards = corpus.shards(min(_SHARD_FRAMES, 1 + corpus.frames // _FEWEST_SHARDS))
     results = chain.from_iterable(workers.map(partial(_search_shard, plan), shards))
     return zip(corpus.items, progress(results, len(corpus.items), label), strict=True)
 
@@ -105,15 +105,15 @@ def prepare_search(
     """The final pass, and the corpus to run it on: with speaker transforms, if the model takes them."""
     model.check_features(corpus)
     tables = compile_tables(model.parameters, weights)
-    limits = make_limits(weights, settings.beam, lattice_beam, (settings.min_active, settings.max_active))
-    limits = limits._replace(look_ahead=graph is not None)
+    active = settings.min_active, settings.max_active
+    limits = make_limits(weights, settings.beam, lattice_beam, active, look_ahead=graph is not None)
     plan = Pass(model, weights, tables, limits, graph)
     if model.unadapted is None:
         return plan, corpus
     plan = replace(plan, unadapted=compile_tables(model.unadapted, weights))
-    beam, most = min(settings.beam, settings.adapt_beam) * weights.lm, settings.max_active // 5
+    beam, fewest, most = min(settings.beam, settings.adapt_beam) * weights.lm, active[0] // 3, active[1] // 4
     early = replace(
-        plan, limits=limits._replace(beam=beam, lattice_beam=0.0, max_active=max(settings.min_active, most))
+        plan, limits=limits._replace(beam=beam, lattice_beam=0.0, min_active=fewest, max_active=max(active[0], most))
     )
     passes = settings.adapt_passes or (1 if graph is None else 4 if len(graph.nodes) < _SMALL_GRAPH else 2)
     for number in range(passes):

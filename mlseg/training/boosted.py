@@ -12,7 +12,8 @@ from typing import Annotated
 import numpy as np
 
 from mlseg.features.corpus import Corpus, Item
-from mlseg.model.alignment import FRAMES, STATE, read_alignment
+from mlseg.features.frontend import by_utterance
+from mlseg.model.alignment import FRAMES, STATE, read_alignments
 from mlseg.model.model import Model
 from mlseg.model.posterior import Hidden, Observations, hidden_tables
 from mlseg.model.segments import best_components, best_of_components
@@ -56,8 +57,9 @@ def _compete(
     model, tables = plan.model, plan.tables
     searcher, phone_of_state = Searcher(tables, model.frontend.dimension), model.tree.phone_of_state
     pieces, right, rivals, weights, offset, wrong = [], [], [], [], 0, 0.0
-    for item in items:
-        features, alignment = model.frontend.features(item), read_alignment(item)
+    for features, alignment in zip(
+        by_utterance(model.frontend.features(*items), items), read_alignments(items), strict=True
+    ):
         spoken = phone_of_state[alignment[:, STATE]].repeat(alignment[:, FRAMES])
         try:
             trellis = searcher.search(
@@ -84,8 +86,8 @@ def _compete(
     seen = Observations(np.concatenate(pieces), *np.zeros((2, offset, 0), np.float32))
     own = best_components(tables, seen.features, np.concatenate(right))[0]
     other = best_of_components(tables, seen.features, *np.concatenate(rivals, axis=1))[0]
-    gained = accumulate(hidden, seen, own, np.ones(len(own)), np.zeros(0))
-    lost = accumulate(hidden, seen, other, np.concatenate(weights), np.zeros(0))
+    gained = accumulate(hidden, seen, own, np.ones(len(own)), np.zeros(0), squares=False)
+    lost = accumulate(hidden, seen, other, np.concatenate(weights), np.zeros(0), squares=False)
     return gained.ww, lost.ww, gained.wy - lost.wy, wrong
 
 

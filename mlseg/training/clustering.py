@@ -9,7 +9,7 @@ import numpy as np
 
 from mlseg.features.corpus import Item
 from mlseg.features.frontend import Frontend
-from mlseg.model.alignment import FRAMES, contexts_of, read_alignment
+from mlseg.model.alignment import FRAMES, contexts_of, read_alignments
 from mlseg.model.parameters import whiteners
 from mlseg.model.tree import FIRST_SPEECH_PHONE, LEFT, PLACE, PLACES, RIGHT, Tree
 from mlseg.runtime.jit import Array
@@ -44,10 +44,10 @@ def merge_contexts(parts: Sequence[ContextSums]) -> ContextSums:
 
 
 def sum_contexts(frontend: Frontend, tree: Tree, items: Sequence[Item]) -> ContextSums:
-    alignments = [read_alignment(item) for item in items]
+    alignments = read_alignments(items)
     contexts = np.concatenate([contexts_of(alignment, tree) for alignment in alignments])
     contexts = contexts.repeat(np.concatenate([alignment[:, FRAMES] for alignment in alignments]), axis=0)
-    features = np.concatenate([frontend.features(item) for item in items])
+    features = frontend.features(*items)
     order = np.argsort(contexts[:, 0], kind="stable")
     by_unit = np.split(features[order], np.searchsorted(contexts[order, 0], np.arange(1, len(tree.roots))))
     squares = np.stack([own.T @ own for own in by_unit]).astype(float)

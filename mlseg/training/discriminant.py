@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from mlseg.features.corpus import Corpus, Item
-from mlseg.features.frontend import Frontend, windows
-from mlseg.model.alignment import FRAMES, STATE, read_alignment
+from mlseg.features.frontend import Frontend, by_utterance, windows
+from mlseg.model.alignment import FRAMES, STATE, read_alignments
 from mlseg.model.parameters import whiteners
 from mlseg.runtime.jit import Array
 from mlseg.runtime.workers import Workers
@@ -18,9 +18,9 @@ _FRAMES_AT_ONCE = 20_000
 
 def _sums(frontend: Frontend, states: int, items: Sequence[Item]) -> tuple[Array, Array]:
     """With z a window of frames and a final 1: its sum for each state, and the sum of z z'."""
-    spliced = np.concatenate([windows(frontend.normalised(item), 0, item.frames) for item in items])
+    spliced = np.concatenate([windows(own, 0, len(own)) for own in by_utterance(frontend.normalised(*items), items)])
     spliced = np.pad(spliced, ((0, 0), (0, 1)), constant_values=1)
-    rows = np.concatenate([read_alignment(item) for item in items])
+    rows = np.concatenate(read_alignments(items))
     return group_sums(spliced, rows[:, STATE].repeat(rows[:, FRAMES]), states), (spliced.T @ spliced).astype(float)
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from mlseg.features.corpus import Item
-from mlseg.model.alignment import FRAMES, JUMP, STATE, read_alignment
+from mlseg.features.frontend import by_utterance
+from mlseg.model.alignment import FRAMES, JUMP, STATE, read_alignments
 from mlseg.model.posterior import Hidden, Observations, anchor_scores
 from mlseg.model.scorer import score_segments
 from mlseg.model.segments import best_components, every_component
@@ -71,41 +73,46 @@ def forward_backward(
     return Occupancy(rows[kept], shares[kept], _transition_counts(tables, states, jumps, posteriors[emits]), total)
 
 
+def _log_jacobian(items: Sequence[Item]) -> float:
+    """Of the speakers' transforms. It makes adapted likelihoods comparable."""
+    total = 0.0
+    for _, group in groupby(items, lambda item: item.speaker.name):
+        if (transform := (own := list(group))[0].speaker.transform) is not None:
+            total += sum(item.frames for item in own) * float(np.linalg.slogdet(transform[:-1])[1])
+    return total
+
+
 def expect(plan: Pass, hidden: Hidden, realign: bool, items: Sequence[Item]) -> Expectation:
     model, result = plan.model, Expectation()
-    decoder = Decoder(plan) if realign else None
-    observations: list[Observations] = []
-    alignments: list[Array] = []
+    if not (items := [item for item in items if realign or item.alignment]):
+        return result
+    seen = Observations(model.frontend.features(*items), *model.frontend.anchors(model.settings.tracker_noise, *items))
     parts: list[Occupancy] = []
-    frames = 0
-    for item in items:
-        if decoder is None and item.alignment is None:
-            continue
-        seen = Observations(model.frontend.features(item), *model.frontend.anchors(item, model.settings.tracker_noise))
-        if decoder is None:
-            alignments.append(read_alignment(item))
-        else:
+    if realign:
+        decoder, frames = Decoder(plan), 0
+        for item, *own in zip(items, *(by_utterance(values, items) for values in seen), strict=True):
             try:
-                trellis, graph = decoder.search(item, seen.features)
+                trellis, graph = decoder.search(item, own[0])
             except MlsegError as error:
                 result.failed[item.id] = str(error)
                 continue
             result.alignments[item.id] = best_path(trellis, graph, model.tree)[0]
-            alignments.append(result.alignments[item.id])
             if plan.limits.every_duration:
-                parts.append(forward_backward(plan.tables, hidden, seen, trellis, graph, plan.limits.lm_weight))
+                weight = plan.limits.lm_weight
+                parts.append(forward_backward(plan.tables, hidden, Observations(*own), trellis, graph, weight))
                 parts[-1].segments[:, 1] += frames
-        observations.append(seen)
-        frames += item.frames
-        if item.speaker.transform is not None:  # the Jacobian, which makes adapted likelihoods comparable
-            result.log_likelihood += item.frames * float(np.linalg.slogdet(item.speaker.transform[:-1])[1])
-    if observations:
-        seen = Observations(*map(np.concatenate, zip(*observations, strict=True)))
+            frames += item.frames
+    if result.failed:
+        kept = np.repeat([item.id in result.alignments for item in items], [item.frames for item in items])
+        seen = Observations(*(values[kept] for values in seen))
+        items = [item for item in items if item.id in result.alignments]
+    if items:
+        rows = np.concatenate(list(result.alignments.values()) or read_alignments(items))
         segments, weights, transitions, totals = zip(
-            *(parts or [along_alignment(plan.tables, seen.features, np.concatenate(alignments))]), strict=True
+            *(parts or [along_alignment(plan.tables, seen.features, rows)]), strict=True
         )
         result.statistics = accumulate(
             hidden, seen, np.concatenate(segments), np.concatenate(weights), np.sum(transitions, 0)
         )
-        result.log_likelihood += sum(totals)
+        result.log_likelihood = sum(totals) + _log_jacobian(items)
     return result

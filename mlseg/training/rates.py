@@ -53,7 +53,7 @@ def best_rates(basis: str, sums: Array, squares: Array) -> tuple[float, ...]:
 def _shard_sums(frontend: Frontend, tree: Tree, longest: int, items: Sequence[Item]) -> tuple[Array, Array]:
     states, lengths = np.concatenate([read_alignment(item) for item in items])[:, [STATE, FRAMES]].T
     speech = tree.phone_of_state[states] >= FIRST_SPEECH_PHONE
-    features = np.concatenate([frontend.features(item) for item in items])[speech.repeat(lengths)]
+    features = frontend.features(*items)[speech.repeat(lengths)]
     return position_sums(features, states[speech], lengths[speech], len(tree.unit_of_state), longest)
 
 

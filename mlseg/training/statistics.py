@@ -80,19 +80,23 @@ def _accumulate(
         _add_segment(sums, hidden, post, c, length, weights[s])
 
 
-def accumulate(hidden: Hidden, seen: Observations, segments: Array, weights: Array, transitions: Array) -> Statistics:
-    """`segments` has int32 rows of (component, first frame, d)."""
+def accumulate(
+    hidden: Hidden, seen: Observations, segments: Array, weights: Array, transitions: Array, squares: bool = True
+) -> Statistics:
+    """`segments` has int32 rows of (component, first frame, d). Without `squares`, `yy` is left empty."""
     count, varying, size, dimension = hidden.probes.shape
     longest, terms, _ = hidden.gram.shape
     width, anchored = terms + varying * size, seen.anchors.shape[1]
     shapes = [
-        *((width, width), (width, dimension), (dimension, dimension), (varying, size), (varying, size, size)),
+        *((width, width), (width, dimension), (dimension, dimension * squares), (varying, size), (varying, size, size)),
         *((anchored, terms, terms), (anchored, terms), (longest,)),
     ]
     sums = Statistics(*(np.zeros((count, *shape)) for shape in shapes), transitions)  # type: ignore[call-arg]
     order = np.argsort(segments[:, 0], kind="stable")
     segments, weights = segments[order], weights[order]
     _accumulate(sums, hidden, seen, segments, weights, make_posterior(hidden, seen))
+    if not squares:
+        return sums
 
     components, starts, lengths = segments.T
     offsets = np.concatenate([[0], lengths.cumsum()])

@@ -67,8 +67,7 @@ def _trajectories(
 
 def _regression(parameters: Parameters, factors: Array) -> tuple[Array, Array]:
     """(C, U, D): the acoustic mean as a function of the regressor, without offsets. And W."""
-    loading = parameters.mapping.jacobian(parameters.means[:, 0], parameters.classes)
-    return np.concatenate([parameters.mapped_means(), factors @ loading.mT], axis=1), loading
+    return np.concatenate([parameters.mapped_means(), factors @ parameters.loading.mT], axis=1), parameters.loading
 
 
 def _moments(old: Parameters, factors: Array, ww: Array, wy: Array, precision: Array, stiffness: Array) -> Moments:

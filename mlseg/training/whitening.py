@@ -1,17 +1,21 @@
-"""Adam on gradients whose layer inputs are decorrelated, which learns more from each batch."""
+"""A classifier's steps of Adam, on gradients whose layer inputs are decorrelated, which learns more from each batch."""
 
 from collections.abc import Callable
 from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
 
-from mlseg.formants.network import Network, Trainer, cross_entropy
+from mlseg.formants.network import Adam, Trainer
+from mlseg.model.classifier import Classifier
 from mlseg.runtime.jit import Array
+from mlseg.training.state_loss import state_loss
 
 PARTS = 4  # of a batch, whatever the number of threads, so that the result does not depend on it
 _SAMPLE_EVERY, _REFRESH_EVERY = 8, 128  # steps
 _MEMORY = 0.9
 _DAMPING = 0.05  # of the mean eigenvalue
+_CONTEXT_RATE = 3.0  # as a multiple of the network's, since most states are seldom seen
 
 
 def inverse_root(moments: Array) -> Array:
@@ -19,36 +23,47 @@ def inverse_root(moments: Array) -> Array:
     return (vectors / np.sqrt(values.clip(0) / values.mean() + _DAMPING)) @ vectors.T
 
 
+def _summed(total: Array, *others: Array) -> Array:
+    for other in others:
+        total += other
+    return total
+
+
 class WhitenedTrainer:
     """Trains a classifier in place. The threads are Python's, since BLAS's own stall when the machine is busy."""
 
     def __init__(
-        self, network: Network, rate: Callable[[int], float], weight_decay: float, dropout: float, seed: int
+        self, classifier: Classifier, rate: Callable[[int], float], weight_decay: float, dropout: float, seed: int
     ) -> None:
-        self._adam = Trainer(network, rate, weight_decay=weight_decay)
+        network, self._classifier = classifier.network, classifier
         self._parts = [Trainer(network, dropout=dropout, seed=PARTS * seed + part) for part in range(PARTS)]
+        self._context_slopes = np.zeros((PARTS, *classifier.contexts.shape), np.float32)
+        self._adams = [Adam(layer, rate, weight_decay) for layer in network.layers]
+        self._context_adam = Adam(classifier.contexts, lambda step: _CONTEXT_RATE * rate(step), weight_decay)
         self._moments: list[Array] = [np.zeros((len(layer), len(layer)), np.float32) for layer in network.layers]
         self._whiteners = list(self._moments)
 
-    def _whiten(self, layer: int) -> None:
-        steps = self._adam.steps
+    def _update(self, layer: int) -> None:
+        """The layer after the network's last is the contexts."""
+        if layer == len(self._adams):
+            self._context_adam.descend(_summed(*self._context_slopes))
+            return
+        steps = self._adams[layer].steps
         if steps % _SAMPLE_EVERY == 0:
             seen = np.concatenate([part.seen[layer] for part in self._parts])
             seen = np.pad(seen, ((0, 0), (0, 1)), constant_values=1)
             self._moments[layer] = _MEMORY * self._moments[layer] + seen.T @ seen
             if steps % _REFRESH_EVERY == 0 or steps.bit_count() == 1:
-                self._whiteners[layer] = inverse_root(self._moments[layer]) / PARTS
-        total, *others = (part.slopes.layers[layer] for part in self._parts)
-        for other in others:
-            total += other
-        np.matmul(self._whiteners[layer], total, out=self._adam.slopes.layers[layer])
+                self._whiteners[layer] = inverse_root(self._moments[layer])
+        self._adams[layer].descend(
+            self._whiteners[layer] @ _summed(*(part.slopes.layers[layer] for part in self._parts))
+        )
 
-    def step(self, inputs: Array, labels: Array, threads: Executor) -> float:
+    def step(self, inputs: Array, states: Array, threads: Executor) -> float:
         """Learn from one batch. Returns its cross entropy before the update."""
-        losses = map(cross_entropy, np.array_split(labels, PARTS))
+        losses = map(partial(state_loss, self._classifier), np.array_split(states, PARTS), self._context_slopes)
         values = [
             value for value, _ in threads.map(Trainer.gradient, self._parts, np.array_split(inputs, PARTS), losses)
         ]
-        list(threads.map(self._whiten, reversed(range(len(self._moments)))))
-        self._adam.descend()
+        list(threads.map(self._update, range(len(self._adams) + 1)))
         return float(np.mean(values))
