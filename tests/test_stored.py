@@ -10,7 +10,7 @@ from mlseg.formats import bundle, seal
 from mlseg.formats.archive import read_archive
 from mlseg.model.alignment import COLUMNS
 from mlseg.model.model import read_model
-from mlseg.model.validation import check_alignment
+from mlseg.model.validation import check_alignments
 
 SAMPLES = sorted((Path(__file__).parent / "stored").iterdir())
 
@@ -25,7 +25,7 @@ def test_a_stored_sample_opens_and_decodes(run, sample, tmp_path):
     model = read_model(folder)
     assert model.unadapted and model.classifier and len(model.tree.nodes)
     ((_, flat),) = read_archive(folder / "ali.ark")
-    check_alignment(flat.reshape(-1, COLUMNS), model)
+    check_alignments([flat.reshape(-1, COLUMNS)], model)
     assert model.pronunciations.spoken(flat.reshape(-1, COLUMNS)) == words
 
 

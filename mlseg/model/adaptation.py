@@ -6,6 +6,7 @@ the transform T maximises  n log|det A| + tr(T' K) - sum_units tr(T' Z_unit T P_
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -49,21 +50,20 @@ def adaptation_sample(corpus: Corpus, frames: int) -> Corpus:
 
 
 def make_target(parameters: Parameters, tree: Tree) -> Target:
-    model, unit = parameters.linearised, tree.unit_of_state[parameters.state]
-    first = np.searchsorted(unit, np.arange(len(tree.roots)))
+    means, unit = parameters.acoustic_means, tree.unit_of_state[parameters.state]
+    first = np.searchsorted(unit, np.arange(len(tree.roots) + 1))
     weight = np.where(tree.phone_of_unit < FIRST_SPEECH_PHONE, _SILENCE_WEIGHT, 1.0)
     frames = (parameters.frames + 1e-3) * weight[unit]
-    share = (frames / frames.sum())[:, None, None]
-    middle = model.loading @ parameters.covariances[:, :1].sum(1) @ model.loading.mT
-    covariance = np.add.reduceat(share * (parameters.noise + middle), first)
-    extended = np.pad(model.means[:, 0], ((0, 0), (0, 1)), constant_values=1)
-    zz = np.add.reduceat(share * extended[:, :, None] * extended[:, None], first)
+    share = frames / frames.sum()
+    loading, middle = parameters.loading, parameters.covariances[:, :1].sum(1)
+    extended, units = np.pad(means[:, 0], ((0, 0), (0, 1)), constant_values=1), list(starmap(slice, pairwise(first)))
+    spreads = (parameters.noise[own] + loading[own] @ middle[own] @ loading[own].mT for own in units)
+    covariance = np.stack([np.tensordot(share[own], spread, 1) for own, spread in zip(units, spreads, strict=True)])
+    zz = np.stack([extended[own].T * share[own] @ extended[own] for own in units])
     zm = zz[:, :, :-1].copy()
     zz[:, :-1, :-1] += covariance
     precision = np.linalg.inv(covariance / zz[:, -1:, -1:])
-    return Target(
-        parameters.basis.values, model.means, unit, weight, *(a.astype(np.float32) for a in (precision, zz, zm))
-    )
+    return Target(parameters.basis.values, means, unit, weight, *(a.astype(np.float32) for a in (precision, zz, zm)))
 
 
 def _maximise(zz: Array, linear: Array, precision: Array, transform: Array) -> Array:

@@ -18,6 +18,7 @@ from mlseg.model.basis import Basis
 from mlseg.model.mappings import SynthesisMapping, mapping_class
 from mlseg.model.settings import ModelSettings
 from mlseg.runtime.jit import Array, kernel
+from mlseg.runtime.workers import in_blocks
 
 
 class Linearised(NamedTuple):
@@ -53,6 +54,13 @@ def _invert_lower(factors: Array) -> Array:
 def whiteners(covariances: Array) -> Array:
     """For each covariance, the lower triangular A with A'A its inverse."""
     return _invert_lower(np.ascontiguousarray(np.linalg.cholesky(covariances)))
+
+
+def _diagonalise(noise: Array, loading: Array, roots: Array) -> tuple[Array, Array, Array, Array]:
+    whitener = whiteners(noise)
+    white = whitener[:, None] @ (loading[:, None] @ roots)
+    ratios, rotation = np.linalg.eigh(white.mT @ white)
+    return whitener, roots @ rotation, (white @ rotation).mT @ whitener[:, None], ratios.clip(0)
 
 
 @dataclass(frozen=True)
@@ -91,18 +99,16 @@ class Parameters:
         return self.linearise(self.noise, np.linalg.cholesky(self.covariances))
 
     @cached_property
+    def acoustic_means(self) -> Array:
+        return self.mapped_means() + self.offsets
+
+    @cached_property
     def loading(self) -> Array:
         return self.mapping.jacobian(self.means[:, 0], self.classes)
 
     def linearise(self, noise: Array, roots: Array) -> Linearised:
         """With another R, and with Sigma_k = roots roots', which may have fewer columns than rows."""
-        whitener = whiteners(noise)
-        white = whitener[:, None] @ (self.loading[:, None] @ roots)
-        ratios, rotation = np.linalg.eigh(white.mT @ white)
-        probes = (white @ rotation).mT @ whitener[:, None]
-        return Linearised(
-            self.mapped_means() + self.offsets, self.loading, whitener, roots @ rotation, probes, ratios.clip(0)
-        )
+        return Linearised(self.acoustic_means, self.loading, *in_blocks(_diagonalise, noise, self.loading, roots))
 
     def to_arrays(self) -> Arrays:
         own = {

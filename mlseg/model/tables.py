@@ -18,6 +18,7 @@ from mlseg.model.parameters import Linearised, Parameters
 from mlseg.model.weights import Weights
 from mlseg.runtime.jit import Array
 from mlseg.runtime.lanes import LANES
+from mlseg.runtime.workers import in_blocks
 
 TILE = 8  # projections computed at once
 _USUAL_FRAMES = 4
@@ -70,12 +71,16 @@ def _moderated(parameters: Parameters, share: float) -> tuple[Linearised, Array]
     covariances, gram = parameters.covariances, parameters.basis.gram
     if share == 1 or not covariances.size:
         return parameters.linearised, parameters.noise
-    variances, directions = np.linalg.eigh(covariances)
-    variances[:, 0] *= share
-    roots = (directions * np.sqrt(variances.clip(0))[:, :, None])[..., ::-1][..., : _DIRECTIONS * (len(gram) > 1)]
-    usual = np.diagonal(gram[:_USUAL_FRAMES][-1])
-    moved = np.einsum("k,ckij->cij", usual[: covariances.shape[1]] / usual[0], covariances - roots @ roots.mT)
-    noise = parameters.noise + parameters.loading @ moved @ parameters.loading.mT
+    usual, kept = np.diagonal(gram[:_USUAL_FRAMES][-1]), _DIRECTIONS * (len(gram) > 1)
+
+    def moderate(covariances: Array, loading: Array, noise: Array) -> tuple[Array, Array]:
+        variances, directions = np.linalg.eigh(covariances)
+        variances[:, 0] *= share
+        roots = (directions * np.sqrt(variances.clip(0))[:, :, None])[..., ::-1][..., :kept]
+        moved = np.einsum("k,ckij->cij", usual[: covariances.shape[1]] / usual[0], covariances - roots @ roots.mT)
+        return noise + loading @ moved @ loading.mT, roots
+
+    noise, roots = in_blocks(moderate, covariances, parameters.loading, parameters.noise)
     return parameters.linearise(noise, roots), noise
 
 
@@ -119,15 +124,16 @@ def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
         - 0.5 * np.log(spread).sum(1)
     )
     rows = np.concatenate([scale * white_slopes @ model.whitener, probes], axis=1)
-    tiles = _tiles(np.sqrt(0.5 * scale) * model.whitener, model.means[:, 0], True) + _tiles(
-        rows, model.means[:, 0], False
-    )
+
+    def tile(whitener: Array, rows: Array, means: Array) -> tuple[Array]:
+        return (np.hstack(_tiles(np.sqrt(0.5 * scale) * whitener, means, True) + _tiles(rows, means, False)),)
+
     ending = _log_lanes(parameters.durations, weights.duration)
     with np.errstate(divide="ignore"):
         transitions = (weights.duration * np.log(parameters.transitions)).astype(np.float32)
     return Tables(
         parameters.first_component,
-        np.concatenate(tiles, axis=1),
+        in_blocks(tile, model.whitener, rows, model.means[:, 0])[0],
         np.concatenate([np.arange(1, terms), probe_term]).astype(np.int32),
         shift,
         gain,

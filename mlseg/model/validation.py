@@ -1,5 +1,6 @@
 """What kernels take on trust, checked once when a model or an alignment is read. A failure is a ValueError."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -124,9 +125,9 @@ def check_transform(transform: Array, model: "Model") -> None:
     _numbers("a transform", transform, "f4", model.frontend.dimension + 1, model.frontend.dimension)
 
 
-def check_alignment(rows: Array, model: "Model") -> None:
-    """The rows must be a walk through whole phones. A segment may be empty, where speech was too short to share out."""
-    tree = model.tree
+def check_alignments(alignments: Sequence[Array], model: "Model") -> None:
+    """Each must be a walk through whole phones. A segment may be empty, where speech was too short to share out."""
+    tree, rows, lengths = model.tree, np.concatenate(alignments), [len(each) for each in alignments]
     within("states", rows[:, STATE], 0, len(tree.unit_of_state) - 1)
     within("durations", rows[:, FRAMES], 0, model.settings.max_duration)
     within("jumps", rows[:, JUMP], 0, JUMPS - 1)
@@ -135,4 +136,5 @@ def check_alignment(rows: Array, model: "Model") -> None:
     following = rows[:, UNIT] + rows[:, JUMP]
     ends = following >= tree.first_unit[tree.phone_of_unit[rows[:, UNIT]] + 1]
     walks = np.where(ends[:-1], np.isin(rows[1:, UNIT], tree.first_unit), rows[1:, UNIT] == following[:-1])
-    require(len(rows) > 0 and ends[-1] and walks.all() and (rows[~ends, WORD] < 0).all(), "its phones are not whole")
+    finished = min(lengths) > 0 and ends[np.cumsum(lengths) - 1].all()
+    require(finished and walks.all() and (rows[~ends, WORD] < 0).all(), "its phones are not whole")

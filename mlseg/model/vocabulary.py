@@ -66,7 +66,7 @@ def with_spellings(model: Model, sentences: Iterable[tuple[str, ...]]) -> Model:
 
 def _broadened(parameters: Parameters, phone_of_state: Array) -> Parameters:
     states, phone = phone_of_state == NOISE, phone_of_state[parameters.state]
-    means, own = (parameters.mapped_means() + parameters.offsets)[:, 0], phone == NOISE
+    means, own = parameters.acoustic_means[:, 0], phone == NOISE
     share = (parameters.frames + 1e-3) * (phone > NOISE)
     share /= share.sum()
     centre = share @ means

@@ -5,15 +5,19 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.util import find_spec
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from mlseg.runtime.errors import MlsegError
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_BLOCK_ROWS = 128
 
 
 class Pending(Protocol):
@@ -56,6 +60,16 @@ class Workers:
                     future.cancel()
 
 
+_local: ContextVar[Workers | None] = ContextVar("local", default=None)  # unset in the pool's own threads
+
+
+def in_blocks(function: Callable[..., tuple[Any, ...]], *arrays: Any) -> list[Any]:
+    """`function` of arrays whose rows are independent, a block of rows at a time, on the running stage's threads."""
+    blocks = ([array[at : at + _BLOCK_ROWS] for array in arrays] for at in range(0, len(arrays[0]), _BLOCK_ROWS))
+    results = (_local.get() or Workers()).map(lambda block: function(*block), blocks)
+    return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+
+
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -77,4 +91,8 @@ def start_workers(jobs: int | None = None, scheduler: str | None = None) -> Iter
             yield Workers()
         else:
             with ThreadPoolExecutor(jobs) as pool:
-                yield Workers(jobs, pool)
+                token = _local.set(workers := Workers(jobs, pool))
+                try:
+                    yield workers
+                finally:
+                    _local.reset(token)

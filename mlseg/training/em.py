@@ -10,7 +10,6 @@ import numpy as np
 
 from mlseg.features.corpus import Corpus
 from mlseg.formats.bundle import Arrays
-from mlseg.model.alignment import read_alignment
 from mlseg.model.model import Model
 from mlseg.model.posterior import hidden_tables
 from mlseg.model.pronunciations import labels_of
@@ -27,7 +26,7 @@ from mlseg.search.passes import ALIGNMENT_BEAM, adapt, prepare_alignment, run_pa
 from mlseg.search.searcher import make_limits
 from mlseg.training.expectation import Expectation, expect
 from mlseg.training.mixtures import split
-from mlseg.training.store import keep_alignments, only_aligned, restore, save_model
+from mlseg.training.store import keep_alignments, restore, save_model, stored_alignments
 from mlseg.training.update import update
 
 
@@ -121,8 +120,8 @@ class Trainer:
 
     def count_pronunciations(self) -> None:
         counts = np.zeros(len(self.model.label_counts))
-        for item in only_aligned(self.corpus).items:
-            np.add.at(counts, labels_of(read_alignment(item)), 1)
+        for _, alignment in stored_alignments(self.corpus):
+            np.add.at(counts, labels_of(alignment), 1)
         self.model = replace(self.model, label_counts=counts)
 
     def count(self, output: Output, tally: Tally) -> None:

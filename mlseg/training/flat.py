@@ -22,6 +22,7 @@ from mlseg.training.start import flat_parameters
 from mlseg.training.store import keep_alignments
 
 _FLAT_FRAMES = 120_000
+_FLAT_UTTERANCES = 1000
 _FLAT_LONGEST = 800
 _FLAT_ITERATIONS = 10
 _FLAT = ModelSettings(
@@ -56,10 +57,8 @@ def flat_start(corpus: Corpus, lexicon: Lexicon, workers: Workers, scratch: Path
 
     lengths = np.array([item.frames for item in corpus.items])
     order = np.lexsort((np.random.default_rng(0).random(len(lengths)), lengths.clip(_FLAT_LONGEST)))
-    sample = replace(
-        corpus,
-        items=[corpus.items[i] for i in np.sort(order[: 1 + np.searchsorted(lengths[order].cumsum(), _FLAT_FRAMES)])],
-    )
+    count = min(_FLAT_UTTERANCES, 1 + int(np.searchsorted(lengths[order].cumsum(), _FLAT_FRAMES)))
+    sample = replace(corpus, items=[corpus.items[i] for i in np.sort(order[:count])])
     splits = (
         (
             item.id,

@@ -10,7 +10,7 @@ from mlseg.features.anchors import ANCHORED_FORMANTS
 from mlseg.features.cepstra import MfccSettings
 from mlseg.features.corpus import Corpus
 from mlseg.features.frontend import Frontend, make_frontend
-from mlseg.model.alignment import conform, phones_of, read_alignment, spread_phones
+from mlseg.model.alignment import conform, phones_of, spread_phones
 from mlseg.model.basis import FAMILIES, Basis, make_basis
 from mlseg.model.mappings import Layout, mapping_class
 from mlseg.model.model import Model
@@ -24,7 +24,7 @@ from mlseg.training.clustering import broad_classes, grow_tree, merge_contexts, 
 from mlseg.training.discriminant import discriminant_matrix
 from mlseg.training.em import Trainer, TrainSettings
 from mlseg.training.rates import find_rates
-from mlseg.training.store import keep_alignments, only_aligned
+from mlseg.training.store import keep_alignments, only_aligned, stored_alignments
 from mlseg.training.update import allowed_jumps
 
 BROAD_CLASSES = 6
@@ -104,8 +104,7 @@ def _frontend(earlier: Trainer, settings: ModelSettings) -> tuple[Frontend, Corp
 
 
 def _converted(corpus: Corpus, old: Tree, new: Tree, max_duration: int) -> Iterator[tuple[str, Array]]:
-    for item in only_aligned(corpus).items:
-        alignment = read_alignment(item)
+    for item, alignment in stored_alignments(corpus):
         if not np.array_equal(old.first_unit, new.first_unit):
             alignment = spread_phones(*phones_of(alignment, old)[:3], new)
         yield item.id, conform(alignment, new, max_duration)

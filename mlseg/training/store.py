@@ -1,14 +1,14 @@
 """What a model folder keeps besides the model: the alignments and speaker transforms of its training data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mlseg.features.corpus import Corpus
+from mlseg.features.corpus import Corpus, Item
 from mlseg.formats.archive import ArchiveWriter, read_archive, read_index
-from mlseg.model.alignment import read_alignment
+from mlseg.model.alignment import read_alignments
 from mlseg.model.model import MODEL_FILE, Model, write_model
-from mlseg.model.validation import check_alignment, check_transform
+from mlseg.model.validation import check_alignments, check_transform
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.output import Output
@@ -30,6 +30,11 @@ def only_aligned(corpus: Corpus) -> Corpus:
     return replace(corpus, items=[item for item in corpus.items if item.alignment])
 
 
+def stored_alignments(corpus: Corpus) -> Iterator[tuple[Item, Array]]:
+    for shard in only_aligned(corpus).shards():
+        yield from zip(shard, read_alignments(shard), strict=True)
+
+
 def write_transforms(output: Output, corpus: Corpus) -> None:
     transforms = {
         item.speaker.name: item.speaker.transform for item in corpus.items if item.speaker.transform is not None
@@ -48,8 +53,8 @@ def save_model(output: Output, model: Model, corpus: Corpus | None = None) -> No
     if corpus is None:
         return
     with ArchiveWriter(output, "ali") as archive:
-        for item in only_aligned(corpus).items:
-            archive.write(item.id, read_alignment(item).ravel())
+        for item, alignment in stored_alignments(corpus):
+            archive.write(item.id, alignment.ravel())
     write_transforms(output, corpus)
     output.write_text(_STAMP, "".join(f"{stamp}\n" for stamp in [model.tree_stamp, *sorted(corpus.stamps())]))
 
@@ -70,8 +75,8 @@ def with_stored_alignments(folder: Path, model: Model, corpus: Corpus) -> Corpus
     corpus, path = corpus.with_alignments(read_index(folder / "ali.scp")), folder / "transforms.ark"
     transforms = dict(read_archive(path)) if path.exists() else {}
     try:
-        for item in only_aligned(corpus).items:
-            check_alignment(read_alignment(item), model)
+        for shard in only_aligned(corpus).shards():
+            check_alignments(read_alignments(shard), model)
         for transform in transforms.values():
             check_transform(transform, model)
     except ValueError as error:

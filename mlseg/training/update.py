@@ -20,6 +20,7 @@ from mlseg.model.parameters import Parameters
 from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import JUMPS, Tree
 from mlseg.runtime.jit import Array
+from mlseg.runtime.workers import in_blocks
 from mlseg.training.noise import shared_noise
 from mlseg.training.statistics import Statistics
 
@@ -114,7 +115,7 @@ def _synthesis(
     """A new mapping, fixed means and offsets; and the scatter of the noise that is left."""
     count, terms, size = old.means.shape
     model, varying = old.linearised, old.covariances.shape[1]
-    precision = model.whitener.mT @ model.whitener
+    (precision,) = in_blocks(lambda whitener: (whitener.mT @ whitener,), model.whitener)
     factors = model.factors.mT.reshape(count, varying * size, size)
     # The offsets are solved for in closed form and substituted, so the mapping and means are fitted jointly with them.
     absorbed = np.linalg.inv(sums.ww[:, :terms, :terms] + settings.offset_prior * np.eye(terms)) * (
@@ -137,8 +138,12 @@ def _synthesis(
     if settings.offsets == "confined":
         offsets -= offsets @ weighted @ np.linalg.solve(loading.mT @ weighted + 1e-9 * np.eye(size), loading.mT)
     predicted[:, :terms] += offsets
-    half = predicted.mT @ (0.5 * sums.ww @ predicted - sums.wy) + 0.5 * settings.offset_prior * offsets.mT @ offsets
-    return replace(new, offsets=offsets), sums.yy + half + half.mT
+
+    def scatter(predicted: Array, offsets: Array, ww: Array, wy: Array, yy: Array) -> tuple[Array]:
+        half = predicted.mT @ (0.5 * ww @ predicted - wy) + 0.5 * settings.offset_prior * offsets.mT @ offsets
+        return (yy + half + half.mT,)
+
+    return replace(new, offsets=offsets), in_blocks(scatter, predicted, offsets, sums.ww, sums.wy, sums.yy)[0]
 
 
 def _noise(new: Parameters, scatter: Array, unit: Array, settings: ModelSettings, priors: Arrays) -> Array:
