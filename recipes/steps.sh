@@ -1,5 +1,5 @@
-# The steps that all recipes share. They read $lexicon, $lm, $grammar, $lm_is_unseen and the array held_out (more
-# flags for `mlseg subset`), any of which may be unset.
+# The steps that all recipes share. They read $lexicon, $lm, $grammar, $lm_is_unseen, $no_side_branch and the array
+# held_out (more flags for `mlseg subset`), any of which may be unset.
 
 # public_corpus KIND DATA [FLAGS]: prepare $corpus, or download it into the work folder.
 public_corpus() {
@@ -111,7 +111,7 @@ recognise() {
   baseline hmm
 
   stage 4 "multiple-level HMM"
-  if $baselines; then
+  if $baselines && [ -z "${no_side_branch:-}" ]; then
     model multilevel-hmm --earlier "$exp/hmm/trained" --keep-tree --config "$conf/models/multilevel-hmm.yaml"
     baseline multilevel-hmm
   fi

@@ -114,6 +114,19 @@ MODELS = {
 }
 
 
+def test_frame_scores_are_added_whole_across_blocks_whatever_the_tails():
+    model, added = MODELS["triphones"](), np.random.default_rng(0).uniform(0, 3, 100).astype(np.float32)
+    features = noise(model, 50, 4).features
+    plan, plain, graph = search(model, from_words([2, 3, 2]), features, Weights(tails=0.1))
+
+    def frame_scores(begin, count):
+        return np.tile(added[begin : begin + count], (len(model.tree.unit_of_state), 1))
+
+    raised = Searcher(plan.tables, features.shape[1]).search(graph, features, plan.limits, frame_scores)
+    before, after = (best_path(trellis, graph, model.tree)[1] for trellis in (plain, raised))
+    assert after - before == pytest.approx(added[:50].sum(), abs=0.01)
+
+
 @pytest.mark.parametrize("kind", MODELS)
 def test_viterbi_and_forward_backward_equal_enumeration(kind):
     model, words = MODELS[kind](), [2, 3]

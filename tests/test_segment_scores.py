@@ -1,7 +1,11 @@
 """Segment scores and trajectory posteriors against the dense Gaussian."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.special import gammaln
+from scipy.stats import multivariate_t
 from toy import dense_score, observed_gaussian, random_model
 
 from mlseg.model.posterior import Observations, anchor_scores, hidden_tables, hidden_trajectory
@@ -72,3 +76,30 @@ def test_the_trajectory_weight_scales_the_whole_score():
         score_segments(compile_tables(parameters, Weights(trajectory=w)), seen.features, segments) for w in (1, 0.3)
     ]
     np.testing.assert_allclose(0.3 * scores[0], scores[1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=str)
+def test_heavy_tails_equal_students_t(kind):
+    parameters, seen, segments = problem(kind)
+    scores = score_segments(compile_tables(parameters, Weights(variability=1, tails=0.1)), seen.features, segments)
+    for (component, start, length), score in zip(segments, scores, strict=True):
+        features, freedom = seen.features[start : start + length], 10.0 * length
+        mean, _, observed, covariance = observed_gaussian(parameters, component, features, np.zeros((length, 0)))
+        exact = multivariate_t.logpdf(features.ravel(), mean[observed], covariance, freedom)
+        half = features.size / 2
+        omitted = gammaln(freedom / 2 + half) - gammaln(freedom / 2) - half * np.log(freedom / 2)
+        assert score == pytest.approx(np.log(parameters.weights[component]) + exact - omitted, rel=5e-5)
+
+
+@pytest.mark.parametrize("longest", [1, 4])
+def test_search_moves_variance_from_the_segment_to_its_frames(longest):
+    parameters, seen, segments = problem({"free_dimensions": 4, "max_duration": longest})
+    variances, directions = np.linalg.eigh(parameters.covariances)
+    variances *= np.outer([0.2, 1], [0, 0, 0, 1, 1, 1])
+    kept, shapes = directions * variances[:, :, None] @ directions.mT, parameters.basis.values[-1]
+    moved = np.einsum("k,ckij->cij", (shapes**2).mean(1), parameters.covariances - kept)
+    noise = parameters.noise + parameters.loading @ moved @ parameters.loading.mT
+    scores = score_segments(compile_tables(parameters, Weights(variability=0.2)), seen.features, segments)
+    moderated = replace(parameters, covariances=kept, noise=noise)
+    expected = [dense_score(moderated, c, seen.features[start : start + length]) for c, start, length in segments]
+    np.testing.assert_allclose(scores, expected, rtol=2e-5)

@@ -36,7 +36,7 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, _VECTOR)
 
 
-def _operation(result: Any, *kinds: Any) -> Callable[[Callable[..., Any]], Any]:
+def _operation(result: Any, *kinds: Any, dtype: Any = types.float32) -> Callable[[Callable[..., Any]], Any]:
     """Make an intrinsic from a function of an IR builder and its operands. An array operand arrives as a pointer."""
     array = types.Array
 
@@ -50,7 +50,7 @@ def _operation(result: Any, *kinds: Any) -> Callable[[Callable[..., Any]], Any]:
 
         def typed(*given: Any) -> Any:
             if any(
-                kind is array and (it.dtype, it.layout) != (types.float32, "C")
+                kind is array and (it.dtype, it.layout) != (dtype or it.dtype, "C")
                 for kind, it in zip(kinds, given, strict=True)
             ):
                 return None
@@ -100,9 +100,9 @@ def store(builder: Any, array: Any, index: Any, vector: Any) -> Any:
     return cgutils.voidptr_t(None)
 
 
-@_operation(types.none, types.Array, types.intp)
+@_operation(types.none, types.Array, types.intp, dtype=None)
 def prefetch(builder: Any, array: Any, index: Any) -> Any:
-    """Ask for an element's cache line, which will be read soon. Any index is safe."""
+    """Ask for an element's cache line, which will be read soon. Any type of array and any index are safe."""
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
     address = builder.bitcast(builder.gep(array, [index]), cgutils.voidptr_t)
     builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, _INT(0), _INT(2), _INT(1)])

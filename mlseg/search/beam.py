@@ -34,12 +34,13 @@ from mlseg.search.contexts import FINAL, JUMP_MASK, LABEL, START
 RECORD = np.dtype([("node", "i4"), ("time", "i4"), ("score", "f4")])
 # `weight` is the link's own log score. `score` is the path's on arrival, on the same footing as the record's.
 LINK = np.dtype([("source", "i4"), ("target", "i4"), ("arc", "i4"), ("weight", "f4"), ("score", "f4")])
-INSTANCE = np.dtype([("node", "i4"), ("state", "i4"), ("entry", "f4"), ("promise", "f4")])
+INSTANCE = np.dtype([("node", "i4"), ("state", "i4"), ("entry", "f4"), ("promise", "f4"), ("exit", "f4")])
 REPEAT = -1  # the arc of a link that enters the same node again
 ACTIVE, INSTANCES, RECORDS, LINKS, WAITING, FULL, LAST = range(7)
 
 _FIRST_WORD_MARK = 3 * LABEL  # lower marks have no label, or silence's
 _BINS = 48
+_AHEAD = 4  # nodes between asking for memory and using it
 ROWS = LANES + 1  # one spare, since a stride of a power of two would use few of the cache's sets
 _NEVER = float32(-np.inf)
 
@@ -63,6 +64,7 @@ class Memory(NamedTuple):
     slots: Array  # (nodes,) a node's instance or record; believed only if that points back at the node
     instances: Array  # INSTANCE
     order: Array  # instance numbers: the active, then the free
+    leaving: Array  # this frame's instances that have an exit within the beam
     entries: Array  # (instances, LANES) scores on entry: lane i is i frames ago
     origins: Array  # (instances, LANES) their records, by time modulo LANES; one lane is for the coming frame
     records: Array  # RECORD
@@ -71,6 +73,7 @@ class Memory(NamedTuple):
     segments: Array  # (S, ROWS, LANES) segment scores: [state, last frame, d - 1]
     coming: Array  # (1 + D, LANES) like `Scratch.block`, but the sum of the two frames that come after each
     outlook: Array  # (components or more, LANES) how much worse than the best each state should fit those frames
+    prospect: Array  # (S,) this frame's column of that, or zeros
     scored: Array  # (S,) the block that those are for
     needed: Array  # (S + 1,) work space
     mixture: Array  # (LANES, LANES) work space
@@ -154,7 +157,7 @@ def _leave(
         if total <= floor:
             continue
         entered = nodes[target].state
-        if entered < 0 or not limits.look_ahead or total + memory.outlook[entered, (time - 1) & (LANES - 1)] > floor:
+        if entered < 0 or total + memory.prospect[entered] > floor:
             _arrive(memory, nodes, limits, target, time, source, at if at >= first else REPEAT, total, total - entry)
 
 
@@ -245,8 +248,10 @@ def _extend(memory: Memory, tables: Tables, step: int) -> float:
         store(memory.entries, held * LANES, entries)
         at = (state * ROWS + step) * LANES
         prefetch(memory.segments, at + LANES)
-        promise = largest(entries + load(memory.segments, at) + load(tables.lasting, state * LANES))
+        scores = entries + load(memory.segments, at)
+        promise = largest(scores + load(tables.lasting, state * LANES))
         instance.entry, instance.promise = _NEVER, promise
+        instance.exit = largest(scores + load(tables.ending, state * LANES))
         best = max(best, promise)
     return best
 
@@ -280,6 +285,36 @@ def _prune(memory: Memory, limits: Limits, best: float, beam: float) -> float:
     return floor
 
 
+@bare_helper
+def _exit(memory: Memory, nodes: Array, arcs: Array, tables: Tables, limits: Limits, time: int, floor: float) -> None:
+    """End a segment at this frame wherever that stays within the beam. Most of the cost is waiting for the graph."""
+    count, step = 0, time & (LANES - 1)
+    for i in range(memory.counts[ACTIVE]):
+        memory.leaving[count] = memory.order[i]
+        count += memory.instances[memory.order[i]].exit > floor
+    for i in range(count):
+        if i + 3 * _AHEAD < count:
+            held = int64(memory.leaving[i + 3 * _AHEAD])
+            prefetch(nodes, memory.instances[held].node)
+            prefetch(memory.origins, held * LANES)
+            prefetch(arcs, nodes[memory.instances[memory.leaving[i + 2 * _AHEAD]].node].first)
+            near = nodes[memory.instances[memory.leaving[i + _AHEAD]].node]
+            if near.count:
+                prefetch(nodes, arcs[near.first].target)
+                prefetch(memory.slots, arcs[near.first].target)
+        held = int64(memory.leaving[i])
+        instance, entries = memory.instances[held], load(memory.entries, held * LANES)
+        node, state = int64(instance.node), int64(instance.state)
+        exits = entries + load(memory.segments, (state * ROWS + step) * LANES) + load(tables.ending, state * LANES)
+        top = instance.exit
+        first = 0 if limits.every_duration else first_at_least(exits, top)
+        for back in range(first, LANES if limits.every_duration else min(first + 1, LANES)):
+            score = lane(exits, back)
+            if score > floor and top - score <= limits.lattice_beam:
+                source = int64(memory.origins[held, (time - back) & (LANES - 1)])
+                _leave(memory, nodes, arcs, tables, limits, node, time + 1, source, lane(entries, back), score, floor)
+
+
 @bare_kernel
 def advance(
     memory: Memory, nodes: Array, arcs: Array, tables: Tables, scratch: Scratch, limits: Limits,
@@ -306,24 +341,11 @@ def advance(
             load_block(features, time, min(time + LANES, len(features)), scratch.block, step)
             if limits.look_ahead:
                 _look_ahead(memory, tables, features, time, extra, time - extra_begin)
+        for state in range(len(memory.prospect) * limits.look_ahead):
+            memory.prospect[state] = memory.outlook[state, step]
         _score_states(memory, tables, scratch, time // LANES, extra, time - step - extra_begin)
         memory.best[0] = best = _extend(memory, tables, step)
         floor = _prune(memory, limits, best, limits.beam if time + 1 < len(features) else np.inf)
-        for i in range(counts[ACTIVE]):
-            held = int64(memory.order[i])
-            node, state = int64(memory.instances[held].node), int64(memory.instances[held].state)
-            entries = load(memory.entries, held * LANES)
-            exits = entries + load(memory.segments, (state * ROWS + step) * LANES) + load(tables.ending, state * LANES)
-            top = largest(exits)
-            if top <= floor:
-                continue
-            first = 0 if limits.every_duration else first_at_least(exits, top)
-            for back in range(first, LANES if limits.every_duration else min(first + 1, LANES)):
-                score = lane(exits, back)
-                if score > floor and top - score <= limits.lattice_beam:
-                    source = int64(memory.origins[held, (time - back) & (LANES - 1)])
-                    _leave(
-                        memory, nodes, arcs, tables, limits, node, time + 1, source, lane(entries, back), score, floor
-                    )
+        _exit(memory, nodes, arcs, tables, limits, time, floor)
         _close(memory, nodes, arcs, tables, limits, time + 1, floor)
     return end

@@ -51,6 +51,7 @@ class Searcher:
             slots=np.zeros(nodes, np.int32),
             instances=np.zeros(instances, INSTANCE),
             order=np.zeros(instances, np.int32),
+            leaving=np.zeros(instances, np.int32),
             entries=aligned((instances, LANES)),
             origins=np.zeros((instances, LANES), np.int32),
             records=np.zeros(links, RECORD),
@@ -59,6 +60,7 @@ class Searcher:
             segments=aligned((states, ROWS, LANES)),
             coming=aligned(self._scratch.block.shape),
             outlook=aligned((len(self._tables.sketch) * TILE, LANES)),
+            prospect=np.zeros(states, np.float32),
             scored=np.zeros(states, np.int32),
             needed=np.zeros(states + 1, np.int32),
             mixture=aligned((LANES, LANES)),
@@ -90,7 +92,7 @@ class Searcher:
             self._memory = self._memory._replace(slots=np.zeros(len(graph.nodes), np.int32))
         counts = self._memory.counts
         counts[:] = 0
-        self._memory.scored[:] = -1
+        self._memory.scored[:], self._memory.prospect[:] = -1, 0
         for first in range(0, len(features), CHUNK):
             time, end = first, min(first + CHUNK, len(features))
             extra = frame_scores(first, -(-(end - first) // LANES) * LANES + LANES) if frame_scores else self._zeros

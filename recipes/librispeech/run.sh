@@ -27,6 +27,7 @@ if [ "$count" -ge 20 ]; then
   done
 fi
 
+no_side_branch=true
 features "$work/data/train" "$work/data/test"
 recognise "$work" "$work/data/train" "$work/data/test"
 finish "$work/data/test/text" "$work"
