@@ -65,12 +65,12 @@ hold_out() {
   step train "$fit_data" "$exp/$1/trained" "$exp/$1/fit" --iterations 1
 }
 
-# test_system NAME [TUNER]: test $exp/NAME/trained, with the weights that suit held-out speakers as $exp/TUNER/fit hears
-# them. TUNER is NAME unless given.
+# test_system NAME TUNER [DECODE FLAGS]: test $exp/NAME/trained, with the weights that suit held-out speakers as
+# $exp/TUNER/fit hears them.
 test_system() {
   local own=$exp/$1
-  step tune "$dev_data/text" "$exp/${2:-$1}/decode_dev" "$own/trained" "$own/tuned"
-  step decode "$test_data" "$own/tuned" "$test_graph" "$own/decode"
+  step tune "$dev_data/text" "$exp/$2/decode_dev" "$own/trained" "$own/tuned"
+  step decode "$test_data" "$own/tuned" "$test_graph" "$own/decode" "${@:3}"
   if [ ! -e "$own/seconds" ] || [ "$own/decode/hyp.txt" -nt "$own/seconds" ]; then
     echo $((SECONDS - clock)) > "$own/seconds"
   fi
@@ -81,14 +81,14 @@ test_system() {
 # evaluate NAME [DECODE FLAGS]: decode the held-out speakers with $exp/NAME/fit, then test NAME.
 evaluate() {
   step decode "$dev_data" "$exp/$1/fit" "$dev_graph" "$exp/$1/decode_dev" "${@:2}"
-  test_system "$1"
+  test_system "$1" "$1" "${@:2}"
 }
 
 # baseline NAME: test $exp/NAME/trained, unless only the final system is wanted.
 baseline() {
   if $baselines; then
     hold_out "$1"
-    evaluate "$1"
+    evaluate "$1" --max-active 3000
   fi
 }
 
@@ -126,7 +126,7 @@ recognise() {
   if $baselines || ! $network; then
     step decode "$dev_data" "$exp/adapted/fit" "$dev_graph" "$exp/adapted/decode_dev"
   fi
-  if $baselines; then test_system adapted; fi
+  if $baselines; then test_system adapted adapted; fi
 
   stage 7 "boosted MMI"
   local rivals=$test_graph

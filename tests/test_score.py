@@ -155,3 +155,10 @@ def test_results_rows_are_added_or_replaced(tmp_path, run, score):
     ref = tmp_path / "ref"
     assert "not a results table" in run("score", ref, ref, "--results", ref, "--system", "x", fails=True).output
     assert ref.read_text() == "a X Y\n"
+
+
+@pytest.mark.parametrize(("wrong", "interval"), [(0, (0, 27.75)), (2, (5.67, 50.98))])
+def test_one_utterance_gets_wilsons_interval(tmp_path, wrong, interval):
+    (tmp_path / "ref").write_text("u" + " A" * 10)
+    (tmp_path / "hyp").write_text("u" + " B" * wrong + " A" * (10 - wrong))
+    assert stages.score(tmp_path / "ref", tmp_path / "hyp").interval == pytest.approx(interval, abs=0.01)

@@ -119,6 +119,17 @@ def bootstrap_interval(errors: NDArray[np.int64], words: NDArray[np.int64]) -> t
     return float(low), float(high)
 
 
+def error_interval(errors: NDArray[np.int64], words: NDArray[np.int64]) -> tuple[float, float]:
+    """By resampling; or where that sees no spread, as with one utterance or no errors, Wilson's interval over words."""
+    low, high = bootstrap_interval(errors, words)
+    if low < high or high > 100 or not words.any():
+        return low, high
+    rate, prior = high / 100, 1.96**2 / int(words.sum())
+    reach = (prior * rate * (1 - rate) + prior**2 / 4) ** 0.5
+    lower, upper = (100 * (rate + prior / 2 + side * reach) / (1 + prior) for side in (-1, 1))
+    return min(low, max(0.0, lower)), max(high, upper)
+
+
 def compare(first: Score, second: Score) -> Comparison:
     """A two-sided paired permutation test: each utterance's two error counts are swapped at random."""
     gaps = np.array([a.errors - b.errors for a, b in zip(first.utterances, second.utterances, strict=True)])
@@ -164,7 +175,7 @@ def score_transcripts(refs: Transcripts, hyps: Transcripts, speakers: Mapping[st
     return Score(
         wer=Rate.of(total.total, int(words.sum())),
         **total._asdict(),
-        interval=bootstrap_interval(errors, words),
+        interval=error_interval(errors, words),
         cer=Rate.of(character_errors, characters),
         ser=Rate.of(int(np.count_nonzero(errors)), len(errors)),
         missing=sorted(refs.keys() - hyps.keys()),

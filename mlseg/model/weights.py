@@ -39,7 +39,7 @@ ALIGNMENT_WEIGHTS = Weights(duration=1.0, lm=1.0, word_penalty=0.0)
 
 def first_weights(max_duration: int) -> Weights:
     """An HMM's transitions are all that it knows of time, and held-out speakers want them weighted heavily."""
-    return Weights(variability=0.02, tails=0.025, duration=7.0 if max_duration == 1 else 2.0, lm=14.0)
+    return Weights(variability=0.02, tails=0.025, duration=5.0 if max_duration == 1 else 2.0, lm=14.0)
 
 
 def with_network(weights: Weights) -> Weights:

@@ -75,8 +75,9 @@ def draw_tracks(axes: Axes, table: Array, start: float = 0.0) -> None:
 def formant_figure(
     samples: Array, rate: int, table: Array, title: str, start: float, ceiling: float, reassigned: bool
 ) -> Figure:
-    figure = Figure(figsize=(min(max(4 * len(samples) / rate, 7), 24), 4.5), dpi=120, layout="constrained")
-    axes = figure.subplots()
+    width = min(max(4 * len(samples) / rate, 7), 24)
+    figure = Figure(figsize=(width, 4.5), dpi=120)  # with fixed margins, since a layout engine would draw it twice
+    axes = figure.add_axes((0.75 / width, 0.11, 1 - 0.95 / width, 0.81))
     (draw_reassigned if reassigned else draw_spectrogram)(axes, samples, rate, start, ceiling)
     draw_tracks(axes, table, start)
     axes.set_title(title, loc="left", parse_math=False)

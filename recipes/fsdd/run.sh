@@ -9,7 +9,7 @@ source "$(dirname "$0")/../setup.sh"
 stage 0 "data"
 public_corpus fsdd "$work/data/all"
 
-lexicon=$recipes/fsdd/lexicon.txt grammar=$recipes/fsdd/grammar.txt
+lexicon=$recipes/fsdd/lexicon.txt grammar=$recipes/fsdd/grammar.txt no_side_branch=true
 features "$work/data/all"
 
 fold() {

@@ -26,7 +26,7 @@ variant() {
 }
 
 stage 1 "a conventional HMM, through the same stages"
-step train "$train" "$exp/hmm/trained" "$out/hmm-adapted/trained" --adapt
+step train "$train" "$exp/hmm/tuned" "$out/hmm-adapted/trained" --adapt
 step train "$work/data/fit" "$out/hmm-adapted/trained" "$out/hmm-adapted/fit" --iterations 1
 step decode "$dev" "$out/hmm-adapted/fit" "$dev_graph" "$out/hmm-adapted/decode_dev"
 step mmi "$train" "$out/hmm-adapted/trained" "$rivals" "$out/hmm-mmi/trained"

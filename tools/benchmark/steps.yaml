@@ -14,6 +14,7 @@ corpora:
       splice: --left-context=4 --right-context=4
       kaldi_search: --beam 20 --lattice-beam 10 --first-beam 10
       kaldi_weights: "12"
+      last: adapted
       our_search: --lm-weight 11.5 --word-penalty 0.5 --beam 20 --adapt-beam 15 --adapt-passes 2 --min-active 0
   libri5:
     lexicon: lexicon.txt
@@ -27,6 +28,7 @@ corpora:
       splice: --left-context=3 --right-context=3
       kaldi_search: --beam 13 --lattice-beam 6
       kaldi_weights: 10 11 12 13 14 15 16 17
+      last: mmi
       our_search: ""
 
 # Audio to a decoded test set. Each side has steps called mfcc, graph and decode, and leaves decode/hyp*.txt.
@@ -43,10 +45,13 @@ pipeline:
     segmental-init: mlseg init train segmental0 --earlier start --config "$conf/models/multilevel-prob.yaml"
     segmental: mlseg train train segmental0 segmental --iterations 2
     adapted: mlseg train train segmental adapted --adapt
-    rivals: mlseg lm train/text unigram.arpa --order 1 --lang lang && mlseg graph adapted rivals --lm unigram.arpa
-    mmi: mlseg mmi train adapted rivals mmi
-    graph: mlseg graph mmi graph --lm "$lm"
-    decode: mlseg decode test mmi graph decode $our_search
+    mmi: |
+      [ "$last" = mmi ] || exit 0
+      mlseg lm train/text unigram.arpa --order 1 --lang lang
+      mlseg graph adapted rivals --lm unigram.arpa
+      mlseg mmi train adapted rivals mmi
+    graph: mlseg graph "$last" graph --lm "$lm"
+    decode: mlseg decode test "$last" graph decode $our_search
   kaldi:
     data: copy_data
     mfcc: features train
