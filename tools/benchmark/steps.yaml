@@ -15,7 +15,7 @@ corpora:
       kaldi_search: --beam 20 --lattice-beam 10 --first-beam 10
       kaldi_weights: "12"
       last: adapted
-      our_search: --lm-weight 11.5 --word-penalty 0.5 --beam 20 --adapt-beam 15 --adapt-passes 2 --min-active 0
+      our_search: --lm-weight 11.5 --word-penalty 0.5 --adapt-passes 2 --min-active 100
   libri5:
     lexicon: lexicon.txt
     lm: lm.arpa.gz
@@ -28,8 +28,8 @@ corpora:
       splice: --left-context=3 --right-context=3
       kaldi_search: --beam 13 --lattice-beam 6
       kaldi_weights: 10 11 12 13 14 15 16 17
-      last: mmi
-      our_search: ""
+      last: network
+      our_search: --beam 12 --max-active 3000
 
 # Audio to a decoded test set. Each side has steps called mfcc, graph and decode, and leaves decode/hyp*.txt.
 # `mlseg` here means `mlseg ... --jobs $jobs`.
@@ -45,11 +45,7 @@ pipeline:
     segmental-init: mlseg init train segmental0 --earlier start --config "$conf/models/multilevel-prob.yaml"
     segmental: mlseg train train segmental0 segmental --iterations 2
     adapted: mlseg train train segmental adapted --adapt
-    mmi: |
-      [ "$last" = mmi ] || exit 0
-      mlseg lm train/text unigram.arpa --order 1 --lang lang
-      mlseg graph adapted rivals --lm unigram.arpa
-      mlseg mmi train adapted rivals mmi
+    network: if [ "$last" = network ]; then mlseg network train adapted network --epochs 1.5; fi
     graph: mlseg graph "$last" graph --lm "$lm"
     decode: mlseg decode test "$last" graph decode $our_search
   kaldi:
