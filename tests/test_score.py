@@ -149,8 +149,8 @@ def test_results_rows_are_added_or_replaced(tmp_path, run, score):
         score("a X Y\n", hyp, "--results", results, "--system", system, "--parameters", 1200, "--seconds", 3.25)
     assert [line.split("\t") for line in results.read_text().splitlines()] == [
         ["system", "wer", "errors", "words", "parameters", "seconds", "wer_low", "wer_high"],
-        ["hmm", "50.00", "1", "2", "1200", "3.2", "50.00", "50.00"],
-        ["segmental", "0.00", "0", "2", "1200", "3.2", "0.00", "0.00"],
+        ["hmm", "50.00", "1", "2", "1200", "3.2", "9.45", "90.55"],
+        ["segmental", "0.00", "0", "2", "1200", "3.2", "0.00", "65.76"],
     ]
     ref = tmp_path / "ref"
     assert "not a results table" in run("score", ref, ref, "--results", ref, "--system", "x", fails=True).output
