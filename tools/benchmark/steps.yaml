@@ -14,7 +14,7 @@ corpora:
       splice: --left-context=4 --right-context=4
       kaldi_search: --beam 20 --lattice-beam 10 --first-beam 10
       kaldi_weights: "12"
-      last: mmi
+      last: adapted
       our_search: --lm-weight 11.5 --word-penalty 0.5 --adapt-passes 2 --min-active 100
   libri5:
     lexicon: lexicon.txt
@@ -45,11 +45,6 @@ pipeline:
     segmental-init: mlseg init train segmental0 --earlier start --config "$conf/models/multilevel-prob.yaml"
     segmental: mlseg train train segmental0 segmental --iterations 2
     adapted: mlseg train train segmental adapted --adapt
-    mmi: |
-      [ "$last" = mmi ] || exit 0
-      mlseg lm train/text unigram.arpa --order 1 --lang lang
-      mlseg graph adapted rivals --lm unigram.arpa
-      mlseg mmi train adapted rivals mmi
     network: if [ "$last" = network ]; then mlseg network train adapted network --epochs 1.5; fi
     graph: mlseg graph "$last" graph --lm "$lm"
     decode: mlseg decode test "$last" graph decode $our_search
