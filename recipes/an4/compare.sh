@@ -51,7 +51,8 @@ for config in ${configs[@]+"${configs[@]}"} ${last[@]+"${last[@]}"}; do
     ${projection:+--projection "$projection"}
   step train "$train_data" "$exp/$name/first" "$exp/$name/trained" --realign-every 3
   hold_out "$name"
-  evaluate "$name" --beam 11
+  step decode "$dev_data" "$exp/$name/fit" "$dev_graph" "$exp/$name/decode_dev" --beam 11
+  test_system "$name" "$name"
 done
 
 if $baselines && [ "$name" = multilevel-prob ]; then
