@@ -154,7 +154,7 @@ def generate(
     alignment = plan_segments(model, words, rate, chance)
     draw = draw_trajectories(parameters, alignment, shift, chance)
     used, which = np.unique(draw.component, return_inverse=True)
-    loading, middle = parameters.linearised.loading[used], parameters.covariances[used, :1].sum(1)
+    loading, middle = parameters.loading[used], parameters.covariances[used, :1].sum(1)
     cepstra = solve_frames(
         frontend.matrix, draw.acoustic, parameters.noise[used] + loading @ middle @ loading.mT, which
     )

@@ -35,7 +35,7 @@ def split(parameters: Parameters, tree: Tree, settings: ModelSettings) -> Parame
     halves = chosen[origin]
     for name in ("frames", "segments", "weights"):
         arrays[name][halves] /= 2
-    loading = parameters.linearised.loading[chosen]
+    loading = parameters.loading[chosen]
     spread = parameters.noise[chosen] + loading @ parameters.covariances[chosen, :1].sum(1) @ loading.mT
     if settings.offsets == "none":
         # Only the hidden point can move. The ridge keeps it near, where the mapping hardly depends on it.

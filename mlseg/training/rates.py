@@ -8,7 +8,7 @@ import numpy as np
 
 from mlseg.features.corpus import Corpus, Item
 from mlseg.features.frontend import Frontend
-from mlseg.model.alignment import FRAMES, STATE, read_alignment
+from mlseg.model.alignment import FRAMES, STATE, read_alignments
 from mlseg.model.basis import FAMILIES
 from mlseg.model.parameters import whiteners
 from mlseg.model.tree import FIRST_SPEECH_PHONE, Tree
@@ -51,7 +51,7 @@ def best_rates(basis: str, sums: Array, squares: Array) -> tuple[float, ...]:
 
 
 def _shard_sums(frontend: Frontend, tree: Tree, longest: int, items: Sequence[Item]) -> tuple[Array, Array]:
-    states, lengths = np.concatenate([read_alignment(item) for item in items])[:, [STATE, FRAMES]].T
+    states, lengths = np.concatenate(read_alignments(items))[:, [STATE, FRAMES]].T
     speech = tree.phone_of_state[states] >= FIRST_SPEECH_PHONE
     features = frontend.features(*items)[speech.repeat(lengths)]
     return position_sums(features, states[speech], lengths[speech], len(tree.unit_of_state), longest)
