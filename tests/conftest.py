@@ -53,7 +53,7 @@ def trained(run, tmp_path_factory):
 
     It holds audio/, the data directories train/ and test/, lang/, lm.arpa, hmm/, model/, graph/ and decode/.
     """
-    from mlseg.formants.demo import make_demo_corpus
+    from mlseg.corpus.synthetic import make_demo_corpus
     from mlseg.runtime.settings import bundled
     from mlseg.runtime.workers import Workers
 

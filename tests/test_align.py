@@ -11,13 +11,13 @@ import soundfile
 from samples import SAVED_AS, write
 from scipy.stats import multivariate_normal
 
-from mlseg.features.landmarks import sharpen
+from mlseg.alignment.goodness import Goodness
+from mlseg.alignment.long_audio import choose_cuts
+from mlseg.alignment.sharpening import sharpen
 from mlseg.formats.datadir import read_data
 from mlseg.formats.textgrid import Tier, read_textgrid, read_tiers, write_textgrid
 from mlseg.language.wer import edit_distance
-from mlseg.model.goodness import Goodness
 from mlseg.model.model import read_model
-from mlseg.search.anchoring import choose_cuts
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_phone_scores_are_gaussian_log_likelihoods(trained):
     frames = linear.means[::9, 0] + 0.3
     expected = np.full((len(model.lexicon.phones), len(frames)), -np.inf)
     for c, phone in enumerate(model.tree.phone_of_state[own.state]):
-        covariance = own.noise[c] + linear.loading[c] @ own.covariances[c, 0] @ linear.loading[c].T
+        covariance = own.noise[c] + own.loading[c] @ own.covariances[c, 0] @ own.loading[c].T
         scores = multivariate_normal(linear.means[c, 0], covariance).logpdf(frames) + np.log(own.weights[c])
         expected[phone] = np.maximum(expected[phone], scores)
     found = Goodness(own, model.tree).phone_scores(frames) - frames.shape[1] / 2 * np.log(2 * np.pi)

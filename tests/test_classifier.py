@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from mlseg.features.frontend import windows
-from mlseg.formants.network import Network
 from mlseg.formats.bundle import nest
 from mlseg.model.classifier import Classifier, from_format_1
+from mlseg.model.frontend import windows
+from mlseg.nn.network import Network
 from mlseg.training.state_loss import state_loss
 
 FIRST, OFFSETS = np.array([0, 1, 5, 7]), np.array([-2, 0, 1])

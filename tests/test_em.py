@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from toy import joint_gaussian, random_model, sample_phones, sample_segment
 
+from mlseg.graph.acceptor import from_words
+from mlseg.graph.graph import GraphCompiler
 from mlseg.model.mappings.linear import RIDGE
 from mlseg.model.posterior import Observations, hidden_tables
 from mlseg.model.tables import compile_tables
 from mlseg.model.weights import UNIT_WEIGHTS
-from mlseg.search.acceptor import from_words
-from mlseg.search.graph import GraphCompiler
 from mlseg.search.searcher import Searcher, make_limits
 from mlseg.training import update as m_step
 from mlseg.training.expectation import forward_backward
@@ -128,7 +128,7 @@ def test_training_recovers_means_covariances_and_durations(basis, variability):
         return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
     def acoustic_spread(own, state):
-        loading = own.linearised.loading[state]
+        loading = own.loading[state]
         return loading @ own.covariances[state] @ loading.T
 
     found, longest = model.parameters, true.durations.shape[1]

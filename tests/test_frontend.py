@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mlseg.features.corpus import read_corpus
-from mlseg.features.frontend import project, windows
+from mlseg.corpus.corpus import read_corpus
+from mlseg.model.frontend import project, windows
 from mlseg.model.model import read_model
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.workers import Workers

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from mlseg import MlsegError, stages
+from mlseg.graph.graph import read_graph
 from mlseg.model.model import read_model
-from mlseg.search.graph import read_graph
 
 
 def test_every_stage_is_covered():

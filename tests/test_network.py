@@ -2,12 +2,24 @@ import copy
 
 import numpy as np
 import pytest
+from scipy.special import log_softmax
 
-from mlseg.formants.network import Network, Trainer, cross_entropy, log_softmax, squared_error, warm_cosine
+from mlseg.nn.losses import cross_entropy
+from mlseg.nn.network import Network
+from mlseg.nn.optimisers import warm_cosine
+from mlseg.nn.trainer import NetworkTrainer
 
 
 def batch(rows=12, size=5):
     return np.random.default_rng(0).standard_normal((rows, size)).astype(np.float32)
+
+
+def squared_error(targets, weights=1.0):
+    def loss(outputs):
+        error = (outputs - targets) * weights / len(targets)
+        return 0.5 * float(np.vdot(error, outputs - targets)), error
+
+    return loss
 
 
 def exact_forward(network, parameters, inputs):
@@ -23,7 +35,7 @@ def exact_forward(network, parameters, inputs):
 def test_gradient_equals_finite_differences(loss):
     network, inputs = Network.random([5, 7, 6, 3]), batch()
     network.parameters += 0.01
-    _, gradient = Trainer(network).gradient(inputs, loss)
+    _, gradient = NetworkTrainer(network).gradient(inputs, loss)
 
     def value(change):
         return loss(exact_forward(network, network.parameters + change, inputs))[0]
@@ -34,10 +46,10 @@ def test_gradient_equals_finite_differences(loss):
 
 def test_gradient_with_dropout_belongs_to_the_thinned_network():
     network, inputs, loss = Network.random([5, 40, 3]), batch(), squared_error(batch(size=3))
-    value, gradient = Trainer(network, dropout=0.5).gradient(inputs, loss)
-    assert value != Trainer(network).gradient(inputs, loss)[0]
+    value, gradient = NetworkTrainer(network, dropout=0.5).gradient(inputs, loss)
+    assert value != NetworkTrainer(network).gradient(inputs, loss)[0]
     network.parameters += 1e-3 * gradient
-    change = Trainer(network, dropout=0.5).gradient(inputs, loss)[0] - value
+    change = NetworkTrainer(network, dropout=0.5).gradient(inputs, loss)[0] - value
     assert change == pytest.approx(1e-3 * gradient @ gradient, rel=0.02)
 
 
@@ -51,10 +63,10 @@ def test_jacobian_equals_finite_differences(sizes):
 
 def test_steps_equal_adam_with_decoupled_decay():
     network, inputs, loss = Network.random([5, 7, 3]), batch(), squared_error(batch(size=3))
-    twin, trainer = copy.deepcopy(network), Trainer(network, 0.01, weight_decay=0.5)
+    twin, trainer = copy.deepcopy(network), NetworkTrainer(network, 0.01, weight_decay=0.5)
     mean = square = 0
     for step in range(1, 6):
-        gradient = Trainer(twin).gradient(inputs, loss)[1]
+        gradient = NetworkTrainer(twin).gradient(inputs, loss)[1]
         mean, square = 0.9 * mean + 0.1 * gradient, 0.995 * square + 0.005 * gradient**2
         direction = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.995**step)) + 1e-8)
         twin.parameters -= 0.01 * (direction + 0.5 * twin.parameters)
@@ -67,10 +79,9 @@ def test_learns_exclusive_or_repeatably_and_survives_storage():
     labels = (inputs.prod(axis=1) > 0).astype(int)
     networks = [Network.random([2, 32, 2], seed=1) for _ in range(2)]
     for network in networks:
-        trainer = Trainer(network, warm_cosine(0.05, 200), dropout=0.1, seed=2)
+        trainer = NetworkTrainer(network, warm_cosine(0.05, 200), dropout=0.1, seed=2)
         for _ in range(200):
             trainer.step(inputs, cross_entropy(labels))
     np.testing.assert_array_equal(networks[0].parameters, networks[1].parameters)
-    scores = log_softmax(Network.from_arrays(networks[0].to_arrays()).forward(inputs))
-    np.testing.assert_allclose(np.exp(scores).sum(axis=1), 1, atol=1e-5)
+    scores = log_softmax(Network.from_arrays(networks[0].to_arrays()).forward(inputs), axis=1)
     assert (scores.argmax(axis=1) == labels).mean() > 0.95

@@ -8,9 +8,9 @@ from samples import SAVED_AS, write
 
 from mlseg import MlsegError, stages
 from mlseg.runtime.output import Output, whole_file
+from mlseg.runtime.pool import start_workers
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.settings import Settings, about, dump_settings, load_settings
-from mlseg.runtime.workers import start_workers
 
 
 class Example(Settings, frozen=True):

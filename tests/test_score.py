@@ -9,7 +9,7 @@ from samples import SAVED_AS, write
 
 from mlseg import stages
 from mlseg.formats.datadir import read_transcripts
-from mlseg.language.wer import align_words, count_errors, edit_distance
+from mlseg.language.wer import align_words, edit_distance, errors_in
 
 
 def plain_distance(ref, hyp):
@@ -49,14 +49,14 @@ def test_alignments_are_shortest():
         ref, hyp = (chance.choices("abc", k=chance.randrange(size)) for _ in range(2))
         pairs = align_words(ref, hyp)
         assert [a for a, _ in pairs if a] == ref and [b for _, b in pairs if b] == hyp
-        assert count_errors(ref, hyp).total == edit_distance(ref, hyp) == plain_distance(ref, hyp)
+        assert errors_in(align_words(ref, hyp)).total == edit_distance(ref, hyp) == plain_distance(ref, hyp)
 
 
 def test_an_hour_on_one_line_takes_little_memory():
     ref = [str(word) for word in random.Random(0).choices(range(2000), k=10000)]
     hyp = [*ref[:3000], *ref[3010:7000], "x", *ref[7001:], "y", "z"]
     tracemalloc.start()
-    errors = count_errors(ref, hyp)
+    errors = errors_in(align_words(ref, hyp))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert errors == (2, 10, 1) and peak < 10e6

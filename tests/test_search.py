@@ -10,18 +10,18 @@ from ngram_scorer import NgramScorer
 from scipy.special import logsumexp
 from toy import dense_score, random_model, sample_phones
 
+from mlseg.graph.acceptor import Backoff, from_ngrams, from_words
+from mlseg.graph.graph import GraphCompiler
 from mlseg.language.ngram import estimate_ngrams
+from mlseg.lattice import lattice
 from mlseg.model import alignment as rows
 from mlseg.model.posterior import Observations, hidden_tables
 from mlseg.model.tables import compile_tables
 from mlseg.model.tree import LEFT, PLACE, RIGHT, Tree
 from mlseg.model.weights import UNIT_WEIGHTS, Weights
 from mlseg.runtime.errors import MlsegError
-from mlseg.search import lattice
-from mlseg.search.acceptor import Backoff, from_ngrams, from_words
 from mlseg.search.collapse import word_lattice
 from mlseg.search.decoder import Pass
-from mlseg.search.graph import GraphCompiler
 from mlseg.search.searcher import Searcher, make_limits
 from mlseg.search.trellis import best_path
 from mlseg.training.expectation import forward_backward
@@ -168,7 +168,7 @@ def sentence_score(scorer, words):
 def test_rescored_lattices_hold_the_best_sentences_with_their_scores(seed):
     model = with_contexts(random_model(seed, components=2, spread=0.3), seed)
     weights, seen = (
-        Weights(trajectory=0.7, variability=1.0, duration=2.0, lm=3.0, word_penalty=-1.5),
+        Weights(trajectory=0.7, variability_weight=1.0, tails=0.0, duration=2.0, lm=3.0, word_penalty=-1.5),
         noise(model, 6, seed),
     )
     scorer, acceptor = trigram(model)
@@ -232,14 +232,16 @@ def test_a_beam_that_loses_the_path_is_widened_and_an_impossible_transcript_is_r
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_oracle_has_the_fewest_errors_of_any_path(seed):
-    from mlseg.language.wer import count_errors
+    from mlseg.language.wer import align_words, errors_in
 
     model, rng = random_model(seed, spread=0.2), np.random.default_rng(seed)
     features, reference = noise(model, 14, seed).features, list(rng.choice([-1, 2, 3, 4], rng.integers(0, 6)))
     arcs = word_lattice(*search(model, trigram(model)[1], features, lattice_beam=8), features)
 
     def errors(path):
-        return sum(count_errors([str(w) for w in reference], [str(int(w)) for w in arcs[path, lattice.WORD] if w]))
+        return sum(
+            errors_in(align_words([str(w) for w in reference], [str(int(w)) for w in arcs[path, lattice.WORD] if w]))
+        )
 
     path = lattice.oracle_path(arcs, reference)
     assert [*arcs[path, lattice.SOURCE], arcs[:, lattice.TARGET].max()] == [0, *arcs[path, lattice.TARGET]]

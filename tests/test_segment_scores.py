@@ -81,7 +81,9 @@ def test_the_trajectory_weight_scales_the_whole_score():
 @pytest.mark.parametrize("kind", KINDS, ids=str)
 def test_heavy_tails_equal_students_t(kind):
     parameters, seen, segments = problem(kind)
-    scores = score_segments(compile_tables(parameters, Weights(variability=1, tails=0.1)), seen.features, segments)
+    scores = score_segments(
+        compile_tables(parameters, Weights(variability_weight=1, tails=0.1)), seen.features, segments
+    )
     for (component, start, length), score in zip(segments, scores, strict=True):
         features, freedom = seen.features[start : start + length], 10.0 * length
         mean, _, observed, covariance = observed_gaussian(parameters, component, features, np.zeros((length, 0)))
@@ -99,7 +101,9 @@ def test_search_moves_variance_from_the_segment_to_its_frames(longest):
     kept, shapes = directions * variances[:, :, None] @ directions.mT, parameters.basis.values[-1]
     moved = np.einsum("k,ckij->cij", (shapes**2).mean(1), parameters.covariances - kept)
     noise = parameters.noise + parameters.loading @ moved @ parameters.loading.mT
-    scores = score_segments(compile_tables(parameters, Weights(variability=0.2)), seen.features, segments)
+    scores = score_segments(
+        compile_tables(parameters, Weights(variability_weight=0.2, tails=0)), seen.features, segments
+    )
     moderated = replace(parameters, covariances=kept, noise=noise)
     expected = [dense_score(moderated, c, seen.features[start : start + length]) for c, start, length in segments]
     np.testing.assert_allclose(scores, expected, rtol=2e-5)

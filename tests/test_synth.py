@@ -7,9 +7,9 @@ import soundfile
 
 from mlseg import stages
 from mlseg.features.cepstra import MfccSettings, compute_cepstra
-from mlseg.features.frontend import REACH, WINDOW
 from mlseg.formants.vocoder import vocode
 from mlseg.formats.archive import read_archive
+from mlseg.model.frontend import REACH, WINDOW
 from mlseg.model.generation import RIDGE, solve_frames
 from mlseg.model.model import read_model, write_model
 

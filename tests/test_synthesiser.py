@@ -5,11 +5,12 @@ import pytest
 import soundfile
 
 from mlseg import MlsegError
-from mlseg.formants.demo import LEXICON, make_demo_corpus
+from mlseg.corpus.synthetic import LEXICON, make_demo_corpus
 from mlseg.formants.rules import RULES, apply_rules
 from mlseg.formants.waveform import Voice, synthesise
 from mlseg.formats.datadir import read_data
-from mlseg.runtime.workers import Workers, start_workers
+from mlseg.runtime.pool import start_workers
+from mlseg.runtime.workers import Workers
 
 SMALL = {"train_speakers": 3, "test_speakers": 2, "utterances": 2}
 

@@ -5,10 +5,10 @@ import pytest
 import soundfile
 from test_recipes import recipe, results
 
-from mlseg.formants.demo import random_voice
+from mlseg.corpus.readers.timit import CLASS_OF
+from mlseg.corpus.synthetic import random_voice
 from mlseg.formants.rules import apply_rules
 from mlseg.formants.waveform import RATE, synthesise
-from mlseg.formats.corpora.timit import CLASS_OF
 from mlseg.formats.datadir import read_transcripts
 from mlseg.runtime.settings import bundled
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import multivariate_normal
 
-from mlseg.features.frontend import Frontend
+from mlseg.features.cmvn import CmvnPrior
 from mlseg.language.lexicon import Lexicon
+from mlseg.model.frontend import Frontend
 from mlseg.model.model import Model
 from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import monophone_tree
@@ -32,7 +33,9 @@ def random_model(seed, dimension=5, anchored=2, components=1, spread=1.0, words=
     lexicon = Lexicon.from_entries(words)
     tree = monophone_tree(len(lexicon.phones), settings.states, settings.silence_states)
     anchored *= settings.formants
-    frontend = Frontend(np.zeros((1, dimension)), np.zeros((1, anchored)), np.ones((2, 1)), np.ones((2, 3)))
+    frontend = Frontend(
+        np.zeros((1, dimension)), np.zeros((1, anchored)), CmvnPrior(*np.ones((2, 1))), CmvnPrior(*np.ones((2, 3)))
+    )
     flat = flat_parameters(settings, frontend, tree, np.arange(len(lexicon.phones)))
     state = flat.state.repeat(components)
     count, (varying, size) = len(state), flat.covariances.shape[1:3]

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from mlseg.language.wer import align_words
-from mlseg.search.consensus import decide
-from mlseg.search.lattice_folder import read_lattices, read_references
+from mlseg.lattice.folder import read_lattices, read_references
+from mlseg.lattice.mbr import mbr_decode
 
 
 def cross_entropy(right: np.ndarray, confidence: np.ndarray | float) -> float:
@@ -26,7 +26,7 @@ def main() -> None:
     lattices = read_lattices(options.lattices)
     references, outcomes, confidences = read_references(options.text, lattices), [], []
     for key, lattice in lattices:
-        words = decide(lattice, lattices.weights)
+        words = mbr_decode(lattice, lattices.weights)
         pairs = align_words([str(word) for word in references[key]], [str(word.word) for word in words])
         outcomes += [said == heard for said, heard in pairs if heard is not None]
         confidences += [word.confidence for word in words]

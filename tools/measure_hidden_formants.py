@@ -9,7 +9,7 @@ import click
 import numpy as np
 
 from mlseg import stages
-from mlseg.features.corpus import read_corpus
+from mlseg.corpus.corpus import read_corpus
 from mlseg.formants.columns import MEASURED
 from mlseg.formats.archive import read_archive, read_entry
 from mlseg.model.alignment import COLUMNS, FRAMES, STATE

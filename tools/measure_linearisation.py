@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from mlseg import stages
-from mlseg.features.corpus import read_corpus
+from mlseg.corpus.corpus import read_corpus
 from mlseg.formats.archive import read_archive
 from mlseg.model.alignment import COLUMNS
 from mlseg.model.model import read_model

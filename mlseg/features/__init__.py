@@ -1,1 +1,1 @@
-"""Audio, cepstra and normalisation."""
+"""Audio, cepstra and their normalisation (CMVN)."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlseg.features.normalise import weighted_sums
+from mlseg.features.cmvn import CmvnStats
 from mlseg.runtime.jit import Array
 
 ANCHORED_FORMANTS = 3
@@ -24,7 +24,7 @@ def track_values(tracks: Array, own: bool) -> tuple[Array, Array]:
     return np.hstack([np.log(hertz), levels]), np.hstack([(deviations / hertz) ** 2, np.zeros_like(levels)])
 
 
-def formant_sums(tracks: Array, own: bool = False) -> Array:
+def formant_stats(tracks: Array, own: bool = False) -> CmvnStats:
     values, variances = track_values(tracks.astype(np.float64), own)
     doubt = variances if own else np.tile(variances[:, :ANCHORED_FORMANTS], 2)
-    return weighted_sums(values, 1 / (1 + (doubt / _WELL_MEASURED**2) ** 2))
+    return CmvnStats.of(values, 1 / (1 + (doubt / _WELL_MEASURED**2) ** 2))

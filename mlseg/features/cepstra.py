@@ -1,7 +1,7 @@
 """Mel-frequency cepstra, equal to those of Kaldi's `compute-mfcc-feats --dither=0`."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -153,3 +153,14 @@ def utterance_cepstra(utterance: Utterance, settings: MfccSettings) -> Matrix:
 def read_feature_settings(folder: Path) -> MfccSettings | None:
     """The settings that made a data directory's features, or None if mlseg did not. Raises if absent or stale."""
     return load_settings(MfccSettings, folder / "mfcc.yaml") if check_fresh(folder, "mfcc") else None
+
+
+def batch_cepstra(batch: Sequence[Utterance], settings: MfccSettings) -> list[Matrix | str]:
+    """Each utterance's cepstra, or why it has none."""
+    results: list[Matrix | str] = []
+    for utterance in batch:
+        try:
+            results.append(utterance_cepstra(utterance, settings))
+        except MlsegError as error:
+            results.append(str(error))
+    return results

@@ -26,6 +26,5 @@ def stretched(values: Array, labels: Array, rate: float, phase: float) -> tuple[
     times = np.arange(min(phase, len(values) - 1), len(values) - 0.999, rate)
     before = times.astype(int)
     share = (times - before).astype(np.float32)[:, None]
-    return values[before] * (1 - share) + values.take(before + 1, 0, mode="clip") * share, labels[
-        times.round().astype(int)
-    ]
+    blended = values[before] * (1 - share) + values.take(before + 1, 0, mode="clip") * share
+    return blended, labels[times.round().astype(int)]

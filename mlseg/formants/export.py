@@ -1,6 +1,10 @@
 """Formant tracks as CSV rows and as Praat files."""
 
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -49,3 +53,24 @@ def write_praat(folder: Path, utterance: Utterance, table: Array) -> None:
         )
         if target.exists() and target.read_bytes() != path.read_bytes():
             raise MlsegError(f"{target}: this file holds other tracks; move it away, or choose another folder")
+
+
+@contextmanager
+def csv_file(target: Path) -> Iterator[Path]:
+    # `--csv *.wav`, with the table's name forgotten, must not cost a recording.
+    if target.is_file() and target.stat().st_size:
+        with target.open("rb") as file:
+            if not file.read(16).startswith(b"utt,time,f1,"):
+                raise MlsegError(
+                    f"{target}: this file is not a table of formants; move it away, or choose another name"
+                )
+    with whole_file(target) as path:
+        yield path
+
+
+@contextmanager
+def printed_file() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="mlseg-") as folder:
+        yield (path := Path(folder) / "formants.csv")
+        with path.open(encoding="utf-8") as file:
+            shutil.copyfileobj(file, sys.stdout)

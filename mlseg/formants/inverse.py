@@ -10,8 +10,11 @@ import numpy as np
 
 from mlseg.formants.columns import FORMANTS
 from mlseg.formants.grid import BINS, bell, to_bins
-from mlseg.formants.network import Loss, Network, Trainer, softmax, warm_cosine
 from mlseg.formants.spectra import BANDS
+from mlseg.nn.losses import Loss, softmax
+from mlseg.nn.network import Network
+from mlseg.nn.optimisers import warm_cosine
+from mlseg.nn.trainer import NetworkTrainer
 from mlseg.runtime.jit import Array
 
 WEIGHTS = Path(__file__).parent / "weights"
@@ -165,7 +168,7 @@ class Perceptron:
         offset = (-mean @ whiten).astype(np.float32)
         network = Network.random([len(mean), 256, 256, 256, FORMANTS * BINS], seed)
         steps = len(features) // batch
-        trainer = Trainer(network, warm_cosine(3e-3, epochs * steps), weight_decay=0.05)
+        trainer = NetworkTrainer(network, warm_cosine(3e-3, epochs * steps), weight_decay=0.05)
         for _ in range(epochs):
             for rows in rng.permutation(len(features))[: steps * batch].reshape(steps, batch):
                 trainer.step(features[rows].astype(np.float32) @ whiten + offset, _histogram_loss(bins[rows]))

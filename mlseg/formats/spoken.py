@@ -1,7 +1,8 @@
 """Recognised words with their times, as CTM, subtitles, JSON and TextGrid."""
 
 import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,3 +83,20 @@ def label_tiers(tiers: dict[str, list[Label]], judged: bool = True) -> dict[str,
 
 def write_words_textgrid(path: Path, transcript: Transcript) -> None:
     write_textgrid(path, transcript.seconds, label_tiers({"words": transcript.words}))
+
+
+def join_transcripts(parts: Sequence[Transcript], names: dict[str, str]) -> list[Transcript]:
+    """One transcript for each name, so that the segments of a recording share its time line."""
+    groups = defaultdict(list)
+    for part in parts:
+        groups[names[part.name]].append(part)
+    return [
+        Transcript(name, own[0].audio, max(p.seconds for p in own), sorted(word for p in own for word in p.words))
+        for name, own in groups.items()
+    ]
+
+
+def render(transcript: Transcript, form: str, named: bool) -> str:
+    if form == "text":
+        return f"{transcript.name}\t" * named + f"{transcript.text}\n"
+    return {"ctm": as_ctm, "srt": as_srt, "json": as_json}[form](transcript)

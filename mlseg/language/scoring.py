@@ -2,14 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from mlseg.formats.datadir import read_transcripts
 from mlseg.language.tokens import bare_words, fold_case, word_marks
 from mlseg.language.wer import Errors, Pair, align_words, edit_distance, errors_in
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.progress import log
 
 Transcripts = Mapping[str, Sequence[str]]
 
@@ -185,3 +189,13 @@ def score_transcripts(refs: Transcripts, hyps: Transcripts, speakers: Mapping[st
         confusions=[Confusion(*pair, times) for pair, times in confusions.most_common()],
         utterances=utterances,
     )
+
+
+def read_hypotheses(path: Path, refs: Transcripts) -> Transcripts:
+    hyps = read_transcripts(path)
+    extra = sorted(hyps.keys() - refs.keys())
+    if extra and len(extra) == len(hyps):
+        raise MlsegError(f"{path}: none of its ids, such as {extra[0]}, is in the reference; expected `ID WORD ...`")
+    if extra:
+        log.warning("%s: %d utterances, such as %s, have no reference and are not scored", path, len(extra), extra[0])
+    return hyps

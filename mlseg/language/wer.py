@@ -82,7 +82,3 @@ def align_words(ref: Sequence[str], hyp: Sequence[str]) -> list[Pair]:
 def errors_in(pairs: Sequence[Pair]) -> Errors:
     insertions, deletions = sum(ref is None for ref, _ in pairs), sum(hyp is None for _, hyp in pairs)
     return Errors(insertions, deletions, sum(ref != hyp for ref, hyp in pairs) - insertions - deletions)
-
-
-def count_errors(ref: Sequence[str], hyp: Sequence[str]) -> Errors:
-    return errors_in(align_words(ref, hyp))

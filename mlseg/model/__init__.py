@@ -1,1 +1,1 @@
-"""Bases, mappings, durations and the compiled scorer."""
+"""The multiple-level segmental HMM: its front end, tree, parameters, fMLLR and compiled scorer."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.features.corpus import Item
+from mlseg.corpus.corpus import Item
 from mlseg.formats.archive import read_entries
 from mlseg.language.lexicon import SILENCE
 from mlseg.model.tree import WORD_FINAL, WORD_INITIAL, Tree, tied_state

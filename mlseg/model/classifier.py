@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.features.frontend import windows
-from mlseg.formants.network import Network
 from mlseg.formats.bundle import Arrays, nest, unnest
+from mlseg.model.frontend import windows
+from mlseg.nn.network import Network
 from mlseg.runtime.jit import Array
 
 

@@ -8,20 +8,23 @@ cepstra c are those that explain them all best, by minimising
 where P_t is the precision of a frame of its state. The same solve joins the hidden formants and their deltas.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solveh_banded
 
-from mlseg.features.frontend import REACH, WINDOW
-from mlseg.language.lexicon import SILENCE
-from mlseg.model.alignment import FRAMES, STATE, UNIT, conform, spread_phones
+from mlseg.features.cepstra import frame_times
+from mlseg.language.lexicon import NOISE, SILENCE, Lexicon
+from mlseg.model.alignment import FRAMES, STATE, UNIT, conform, phones_of, spread_phones
+from mlseg.model.frontend import REACH, WINDOW
 from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
 from mlseg.model.segments import frame_shapes
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
+
+_PAUSE_MARKS = tuple(",.;:!?")
 
 MAX_FRAMES = 30_000
 PAUSE_FRAMES = 20
@@ -112,7 +115,7 @@ def draw_trajectories(parameters: Parameters, alignment: Array, shift: Array, ch
         departures[:, :varying] = chance.spread * (model.factors[chosen] @ normal)[..., 0]
     departures[:, 0] += shift
     segment, shapes = frame_shapes(parameters.basis.values, lengths)
-    terms = parameters.means[chosen] + departures, model.means[chosen] + departures @ model.loading[chosen].mT
+    terms = parameters.means[chosen] + departures, model.means[chosen] + departures @ parameters.loading[chosen].mT
     hidden, acoustic = (np.einsum("tk,tkd->td", shapes, each[segment]) for each in terms)
     if chance:
         for component, frames in zip(chosen, np.split(acoustic, lengths.cumsum()[:-1]), strict=True):
@@ -148,19 +151,35 @@ def generate(
     frontend, parameters = model.frontend, model.parameters
     has_formants, anchored = model.settings.formants, slice(frontend.anchored)
     shift = np.zeros(parameters.mapping.hidden_dim)
-    mean, deviation = frontend.formants[0, :_FORMANTS], np.sqrt(frontend.formants[1, :_FORMANTS])
+    mean, deviation = frontend.formants.mean[:_FORMANTS], np.sqrt(frontend.formants.variance[:_FORMANTS])
     if has_formants:
         shift[:_FORMANTS] = np.log(formant_scale) / deviation
     alignment = plan_segments(model, words, rate, chance)
     draw = draw_trajectories(parameters, alignment, shift, chance)
     used, which = np.unique(draw.component, return_inverse=True)
-    loading, middle = parameters.loading[used], parameters.covariances[used, :1].sum(1)
-    cepstra = solve_frames(
-        frontend.matrix, draw.acoustic, parameters.noise[used] + loading @ middle @ loading.mT, which
-    )
-    cepstra = frontend.cepstra[0] + np.sqrt(frontend.cepstra[1]) * cepstra
+    middle = parameters.covariances[used, :1].sum(1)
+    cepstra = solve_frames(frontend.matrix, draw.acoustic, parameters.frame_covariances(used), which)
+    cepstra = frontend.cepstra.mean + np.sqrt(frontend.cepstra.variance) * cepstra
     if not has_formants:
         return Speech(alignment, cepstra, None)
     doubt = middle[:, anchored, anchored] + model.settings.tracker_noise**2 * np.eye(frontend.anchored)
     tracks = solve_frames(frontend.anchor_matrix, draw.hidden[:, anchored], doubt, which)
     return Speech(alignment, cepstra, np.exp(mean + deviation * tracks[:, :_FORMANTS]))
+
+
+def words_to_say(lexicon: Lexicon, tokens: tuple[str, ...]) -> list[int]:
+    words = []
+    for token in tokens:
+        if (word := lexicon.lookup(token)) is None or word == NOISE:
+            raise MlsegError(f"the model's lexicon has no pronunciation for {token}")
+        words += [word, SILENCE] if token.endswith(_PAUSE_MARKS) and token[-1] != lexicon.words[word][-1] else [word]
+    if not any(words):
+        raise MlsegError("there are no words to say")
+    return words
+
+
+def track_rows(model: Model, key: str, speech: Speech) -> Iterator[tuple[object, ...]]:
+    phones, frames = phones_of(speech.alignment, model.tree), len(speech.cepstra)
+    tracks = [[None] * 3] * frames if speech.formants is None else speech.formants.round(1).tolist()
+    for time, hertz, phone in zip(frame_times(frames), tracks, phones.phone.repeat(phones.frames), strict=True):
+        yield key, f"{time:.4f}", *hertz, model.lexicon.phones[phone]

@@ -5,8 +5,8 @@ This is the paper's inverse mapping, xi, from acoustic vectors to a distribution
 
 import numpy as np
 
+from mlseg.corpus.corpus import Item, Speaker
 from mlseg.features.anchors import ANCHORED_FORMANTS
-from mlseg.features.corpus import Item, Speaker
 from mlseg.model.model import Model
 from mlseg.model.posterior import Observations, hidden_tables, hidden_trajectory
 from mlseg.model.segments import best_components
@@ -24,7 +24,7 @@ class HiddenLayer:
         self._tables = compile_tables(model.parameters, ALIGNMENT_WEIGHTS)
         self._hidden = hidden_tables(model.parameters)
         self.has_formants = model.settings.formants
-        tracks = model.frontend.formants.shape[1] * bool(model.frontend.anchored)
+        tracks = model.frontend.tracks * bool(model.frontend.anchored)
         self.other_tracks = range(ANCHORED_FORMANTS * self.has_formants, tracks)  # amplitudes, or the user's own
 
     def trajectory(self, item: Item, alignment: Array, tracker: bool = False) -> tuple[Array, Array]:

@@ -9,17 +9,18 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from mlseg.corpus.corpus import Corpus
 from mlseg.features.cepstra import MfccSettings
-from mlseg.features.corpus import Corpus
-from mlseg.features.frontend import Frontend
-from mlseg.formats.bundle import nest, read_bundle, unnest, write_bundle
+from mlseg.features.cmvn import CmvnPrior
+from mlseg.formats.bundle import nest, read_bundle, require, unnest, write_bundle
 from mlseg.language.lexicon import Lexicon
 from mlseg.model.classifier import Classifier, from_format_1
+from mlseg.model.frontend import Frontend
 from mlseg.model.parameters import Parameters
 from mlseg.model.pronunciations import Pronunciations, make_pronunciations
 from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import Tree
-from mlseg.model.validation import check_model
+from mlseg.model.validation import check_classifier, check_frontend, check_label_counts, check_parameters, check_tree
 from mlseg.model.weights import Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
@@ -63,7 +64,7 @@ class Model:
         return digest.hexdigest()[:16]
 
     def check_features(self, corpus: Corpus) -> None:
-        expected = self.frontend.cepstra.shape[1]
+        expected = self.frontend.cepstra.mean.size
         pairs = [("dimension", corpus.dimension, expected)]
         if corpus.settings is not None and self.features is not None:
             pairs += [
@@ -82,7 +83,7 @@ def write_model(path: Path, model: Model) -> None:
     arrays = {
         "lexicon": np.frombuffer(model.lexicon_text.encode(), np.uint8),
         "label_counts": model.label_counts,
-        **nest("frontend", model.frontend._asdict()),
+        **nest("frontend", {name: np.asarray(part) for name, part in model.frontend._asdict().items()}),
         **nest("tree", model.tree._asdict()),
         **nest("parameters", model.parameters.to_arrays()),
         **nest("unadapted", model.unadapted.to_arrays() if model.unadapted else {}),
@@ -96,12 +97,15 @@ def read_model(folder: Path) -> Model:
     with read_bundle(folder / MODEL_FILE if folder.is_dir() else folder, "model") as (metadata, arrays):
         settings = msgspec.convert(metadata["settings"], ModelSettings)
         unadapted, classifier = unnest("unadapted", arrays), unnest("classifier", arrays)
-        if classifier and metadata["version"] == 1:
-            classifier = from_format_1(classifier)
+        if metadata["version"] == 1:
+            classifier = classifier and from_format_1(classifier)
+            metadata["weights"].setdefault("tails", 0.0)  # that format's segment scores were Gaussian
+        frontend = unnest("frontend", arrays)
+        priors = CmvnPrior(*frontend["cepstra"]), CmvnPrior(*frontend["formants"])
         model = Model(
             settings,
             msgspec.convert(metadata["features"], MfccSettings | None),
-            Frontend(**unnest("frontend", arrays)),
+            Frontend(frontend["matrix"], frontend["anchor_matrix"], *priors),
             arrays["lexicon"].tobytes().decode(),
             arrays["label_counts"],
             Tree(**unnest("tree", arrays)),
@@ -111,5 +115,21 @@ def read_model(folder: Path) -> Model:
             msgspec.convert(metadata["weights"], Weights),
             tuple(metadata["history"]),
         )
-        check_model(model)
+        _check_model(model)
         return model
+
+
+def model_folder(model: Path) -> Path:
+    """A recipe's work folder stands for its final/."""
+    return model / "final" if (model / "final" / MODEL_FILE).is_file() else model
+
+
+def _check_model(model: Model) -> None:
+    check_frontend(model.frontend)
+    check_tree(model.tree, len(model.lexicon_text.partition("\n")[0].removeprefix("# phones:").split()))
+    check_label_counts(model.label_counts)
+    for parameters in filter(None, (model.parameters, model.unadapted)):
+        check_parameters(parameters, model.frontend, model.tree, model.settings)
+    if model.classifier:
+        check_classifier(model.classifier, model.frontend.dimension, len(model.tree.unit_of_state))
+    require(all(isinstance(record, dict) for record in model.history), "its history is not a list of records")

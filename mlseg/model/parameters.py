@@ -28,7 +28,6 @@ class Linearised(NamedTuple):
     """
 
     means: Array  # (C, K, D): the mean acoustic trajectory m_k
-    loading: Array  # (C, D, q): W, the Jacobian of eta at mu_0
     whitener: Array  # (C, D, D): lower triangular, with whitener' whitener = R^-1
     factors: Array  # (C, V, q, q): L_k
     probes: Array  # (C, V, q, D): (R^-1 W L_k)'
@@ -104,11 +103,17 @@ class Parameters:
 
     @cached_property
     def loading(self) -> Array:
+        """(C, D, q): W, the Jacobian of eta at mu_0."""
         return self.mapping.jacobian(self.means[:, 0], self.classes)
+
+    def frame_covariances(self, components: Array | slice = slice(None)) -> Array:
+        """R + W Sigma_0 W': the covariance of a single frame, with the segment's mid-point integrated out."""
+        loading = self.loading[components]
+        return self.noise[components] + loading @ self.covariances[components, :1].sum(1) @ loading.mT
 
     def linearise(self, noise: Array, roots: Array) -> Linearised:
         """With another R, and with Sigma_k = roots roots', which may have fewer columns than rows."""
-        return Linearised(self.acoustic_means, self.loading, *in_blocks(_diagonalise, noise, self.loading, roots))
+        return Linearised(self.acoustic_means, *in_blocks(_diagonalise, noise, self.loading, roots))
 
     def to_arrays(self) -> Arrays:
         own = {

@@ -8,7 +8,6 @@ import numpy as np
 from mlseg.formats.bundle import Arrays
 from mlseg.language.lexicon import SILENCE, Lexicon
 from mlseg.model.alignment import WORD
-from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 
 _PRIOR_TOKENS = 2.0
@@ -63,15 +62,3 @@ def make_pronunciations(lexicon: Lexicon, label_counts: Array) -> Pronunciations
     costs = own[:, None] - np.log(pooled / pooled.sum(1, keepdims=True))
     costs[SILENCE] = 0
     return Pronunciations(lexicon.words, word, first_phone, phones, costs.astype(np.float32).ravel())
-
-
-def carried_over(trained: Lexicon, label_counts: Array, other: Lexicon, source: object) -> Pronunciations:
-    """Another lexicon, in the trained one's phones and with what was learnt of the pronunciations that they share."""
-    if unknown := sorted(set(other.phones) - set(trained.phones)):
-        raise MlsegError(f"{source}: the model has no phone {', '.join(unknown)}")
-    phone = [trained.phones.index(name) for name in other.phones]
-    entries = [entry._replace(phones=tuple(phone[index] for index in entry.phones)) for entry in other.pronunciations]
-    keys = ((trained.words[entry.word], entry.phones) for entry in trained.pronunciations)
-    learnt = dict(zip(keys, label_counts.reshape(-1, 2).tolist(), strict=True))
-    counts = np.array([learnt.get((other.words[entry.word], entry.phones), [0, 0]) for entry in entries], float)
-    return make_pronunciations(Lexicon(trained.phones, other.words, entries), counts)

@@ -67,10 +67,10 @@ def _project(weights: Array, at: int, ahead: int, block: Array, columns: int) ->
 
 
 @bare_helper
-def sketch_block(tables: Tables, block: Array, scores: Array) -> None:
+def look_ahead_block(tables: Tables, block: Array, scores: Array) -> None:
     """Fill `scores`, (components rounded up to whole tiles, LANES), with the rough scores of sixteen frames."""
-    for tile in range(len(tables.sketch)):
-        values = _project(tables.sketch, tile * len(block) * TILE, len(block) * TILE, block, len(block))
+    for tile in range(len(tables.look_ahead)):
+        values = _project(tables.look_ahead, tile * len(block) * TILE, len(block) * TILE, block, len(block))
         for i in range(TILE):
             store(scores, (tile * TILE + i) * LANES, values[i])
 

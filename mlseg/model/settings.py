@@ -10,9 +10,9 @@ from mlseg.runtime.settings import Settings, about
 class ModelSettings(Settings, frozen=True, kw_only=True):
     projection: Annotated[
         Literal["static", "deltas", "lda"],
-        about("Acoustic space: cepstra alone, with deltas, or a discriminant projection of nine frames."),
+        about("Acoustic space: cepstra alone, with deltas, or an LDA projection of nine frames."),
     ] = "lda"
-    lda_dimension: Annotated[int, about("Dimensions that the discriminant projection keeps.", ge=1, le=128)] = 40
+    lda_dimension: Annotated[int, about("Dimensions that LDA keeps.", ge=1, le=128)] = 40
     states: Annotated[int, about("States in a phone.", ge=1, le=8)] = 3
     silence_states: Annotated[int, about("States in silence and in spoken noise.", ge=1, le=8)] = 1
     skip: Annotated[bool, about("Let a state be skipped, other than a phone's first.")] = False
@@ -28,7 +28,10 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
     )
     rates: Annotated[tuple[float, ...], about("Rates of the last two bases; found by search if not given.")] = ()
     variability: Annotated[
-        int, about("Trajectory terms that are random: 0 none, 1 the mid-point, 2 the slope too.", ge=0, le=3)
+        int,
+        about(
+            "Trajectory terms with extra-segmental variability: 0 none, 1 the mid-point, 2 the slope too.", ge=0, le=3
+        ),
     ] = 2
     formants: Annotated[bool, about("Anchor the intermediate layer to F1, F2, F3 and their deltas.")] = True
     amplitudes: Annotated[bool, about("Anchor it to the three formants' amplitudes too.")] = False

@@ -23,7 +23,7 @@ from mlseg.runtime.workers import in_blocks
 TILE = 8  # projections computed at once
 _USUAL_FRAMES = 4
 _DIRECTIONS = 3
-_SKETCH_TRUST = 0.5  # at full weight, its mistakes would prune good paths
+_LOOK_AHEAD_WEIGHT = 0.5  # at full weight, its mistakes would prune good paths
 
 
 class Tables(NamedTuple):
@@ -40,7 +40,7 @@ class Tables(NamedTuple):
     ending: Array  # (S, LANES) log P(duration = d)
     lasting: Array  # (S, LANES) the best that a segment which has lasted d frames can still get for its duration
     transitions: Array  # (S, JUMPS) log-probabilities
-    sketch: Array  # tiles of [1, y] weights: a rough frame score for each component, by which search looks ahead
+    look_ahead: Array  # tiles of [1, y] weights: a rough frame score for each component, by which search looks ahead
 
 
 def _tiles(rows: Array, means: Array, triangular: bool) -> list[Array]:
@@ -84,7 +84,7 @@ def _moderated(parameters: Parameters, share: float) -> tuple[Linearised, Array]
     return parameters.linearise(noise, roots), noise
 
 
-def _sketch(parameters: Parameters, means: Array, noise: Array) -> Array:
+def _look_ahead_weights(parameters: Parameters, means: Array, noise: Array) -> Array:
     """Log-likelihoods, less what they have in common, if every component had the average noise and no trajectory."""
     gram = parameters.basis.gram[:_USUAL_FRAMES][-1]
     means = gram[0] / gram[0, 0] @ means  # a segment's average; a decay's first term is not that
@@ -103,7 +103,11 @@ def _tails(weights: Weights, dimension: int, longest: int) -> Array:
 
 
 def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
-    (model, noise), basis, scale = _moderated(parameters, weights.variability), parameters.basis, weights.trajectory
+    (model, noise), basis, scale = (
+        _moderated(parameters, weights.variability_weight),
+        parameters.basis,
+        weights.trajectory,
+    )
     count, varying, hidden, dimension = model.probes.shape
     longest, terms, _ = basis.gram.shape
     slopes = model.means[:, 1:]
@@ -145,5 +149,5 @@ def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
         ending,
         np.ascontiguousarray(np.maximum.accumulate(ending[:, ::-1], axis=1)[:, ::-1]),
         transitions,
-        _sketch(parameters, model.means, noise) * np.float32(_SKETCH_TRUST * scale),
+        _look_ahead_weights(parameters, model.means, noise) * np.float32(_LOOK_AHEAD_WEIGHT * scale),
     )

@@ -10,6 +10,7 @@ FIRST_SPEECH_PHONE = 2  # silence and spoken noise come before it, and do not de
 LEFT, RIGHT, PLACE = 0, 1, 2  # what a question is about
 WORD_INITIAL, WORD_FINAL = 1, 2  # the bits of a phone's place in its word
 PLACES = 4
+SUBJECT, QUESTION, IF_YES, IF_NO = range(4)  # the columns of a tree's nodes
 JUMPS = 3  # on leaving a state: 0 repeats it, 1 goes to the next, 2 skips one
 
 
@@ -42,7 +43,7 @@ def monophone_tree(phones: int, states: int, silence_states: int) -> Tree:
 def tied_state(tree: Tree, unit: int, left: int, right: int, place: int) -> int:
     link = tree.roots[unit]
     while link >= 0:
-        subject = tree.nodes[link, 0]
-        answer = tree.questions[tree.nodes[link, 1], left if subject == LEFT else right if subject == RIGHT else place]
-        link = tree.nodes[link, 2 if answer else 3]
+        subject = tree.nodes[link, SUBJECT]
+        value = left if subject == LEFT else right if subject == RIGHT else place
+        link = tree.nodes[link, IF_YES if tree.questions[tree.nodes[link, QUESTION], value] else IF_NO]
     return -1 - link

@@ -1,22 +1,22 @@
-"""What kernels take on trust, checked once when a model or an alignment is read. A failure is a ValueError."""
+"""Checks of the shapes and indices that kernels rely on, made when a model or an alignment is read.
+
+A failure is a ValueError.
+"""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mlseg.features.frontend import WINDOW, Frontend
 from mlseg.formats.bundle import expect, require, within
 from mlseg.model.alignment import FRAMES, JUMP, STATE, UNIT, WORD
 from mlseg.model.basis import MAX_TERMS, Basis
 from mlseg.model.classifier import Classifier
+from mlseg.model.frontend import WINDOW, Frontend
 from mlseg.model.parameters import Parameters
-from mlseg.model.tree import FIRST_SPEECH_PHONE, JUMPS, PLACE, PLACES, Tree
+from mlseg.model.settings import ModelSettings
+from mlseg.model.tree import FIRST_SPEECH_PHONE, IF_YES, JUMPS, PLACE, PLACES, QUESTION, SUBJECT, Tree
 from mlseg.runtime.jit import Array
 from mlseg.runtime.lanes import LANES
-
-if TYPE_CHECKING:
-    from mlseg.model.model import Model
 
 _LARGEST = 1e12
 _SMALLEST_VARIANCE = 1e-12
@@ -28,16 +28,21 @@ def _numbers(name: str, array: Array, dtype: str, *shape: int | None, low: float
     return sizes
 
 
-def _check_frontend(frontend: Frontend) -> None:
-    _, cepstra = _numbers("cepstra", frontend.cepstra, "f", 2, None)
-    _, tracks = _numbers("formants", frontend.formants, "f", 2, None)
+def check_frontend(frontend: Frontend) -> None:
+    _, cepstra = _numbers("cepstra", np.stack(frontend.cepstra), "f", 2, None)
+    _, tracks = _numbers("formants", np.stack(frontend.formants), "f", 2, None)
     _numbers("matrix", frontend.matrix, "f4", len(WINDOW) * cepstra, None)
     _numbers("anchor_matrix", frontend.anchor_matrix, "f4", len(WINDOW) * tracks, None)
     require(frontend.matrix.size > 0, "the projection is empty")
-    within("variances", np.concatenate([frontend.cepstra[1], frontend.formants[1]]), _SMALLEST_VARIANCE, _LARGEST)
+    within(
+        "variances",
+        np.concatenate([frontend.cepstra.variance, frontend.formants.variance]),
+        _SMALLEST_VARIANCE,
+        _LARGEST,
+    )
 
 
-def _check_tree(tree: Tree, phones: int) -> None:
+def check_tree(tree: Tree, phones: int) -> None:
     expect("first_unit", tree.first_unit, "i4", phones + 1)
     require(phones >= FIRST_SPEECH_PHONE and tree.first_unit[0] == 0, "silence has no states")
     within("states in a phone", np.diff(tree.first_unit), 1, LANES)
@@ -45,16 +50,16 @@ def _check_tree(tree: Tree, phones: int) -> None:
     nodes, _ = expect("nodes", tree.nodes, "i4", None, 4)
     questions, _ = expect("questions", tree.questions, "b", None, max(phones, PLACES))
     (states,) = expect("unit_of_state", tree.unit_of_state, "i4", None)
-    within("subjects", tree.nodes[:, 0], 0, PLACE)
-    within("questions", tree.nodes[:, 1], 0, questions - 1)
-    links = np.concatenate([tree.roots, tree.nodes[:, 2:].ravel()])
+    within("subjects", tree.nodes[:, SUBJECT], 0, PLACE)
+    within("questions", tree.nodes[:, QUESTION], 0, questions - 1)
+    links = np.concatenate([tree.roots, tree.nodes[:, IF_YES:].ravel()])
     # With one link to each node and leaf, no descent from a root can loop.
     require(np.array_equal(np.sort(links), np.arange(-states, nodes)), "the tree is not a tree")
     links, owners = tree.roots, np.arange(units)
     while len(links):
         leaves = links < 0
         require((tree.unit_of_state[~links[leaves]] == owners[leaves]).all(), "a state is under another's root")
-        links, owners = tree.nodes[links[~leaves], 2:].ravel(), owners[~leaves].repeat(2)
+        links, owners = tree.nodes[links[~leaves], IF_YES:].ravel(), owners[~leaves].repeat(2)
     within("unit_of_state", tree.unit_of_state, 0, units - 1)
 
 
@@ -69,15 +74,15 @@ def _check_basis(basis: Basis, longest: int, terms: int) -> None:
     require(np.allclose(basis.gram, basis.values @ basis.values.mT), "the basis does not match its products")
 
 
-def _check_parameters(own: Parameters, model: "Model") -> None:
-    states, dimension, longest = len(model.tree.unit_of_state), model.frontend.dimension, model.settings.max_duration
+def check_parameters(own: Parameters, frontend: Frontend, tree: Tree, settings: ModelSettings) -> None:
+    states, dimension, longest = len(tree.unit_of_state), frontend.dimension, settings.max_duration
     (count,) = expect("state", own.state, "i", None)
     steps = np.diff(own.state, prepend=-1, append=states)
     require(count > 0 and steps[0] == steps[-1] == 1, "a state has no component")
     within("the components' states", steps, 0, 1)
     _, terms, hidden = _numbers("means", own.means, "f8", count, None, None)
     _, varying, _, _ = _numbers("covariances", own.covariances, "f8", count, None, hidden, hidden)
-    require(varying <= terms and model.frontend.anchored <= hidden, "the trajectories' sizes disagree")
+    require(varying <= terms and frontend.anchored <= hidden, "the trajectories' sizes disagree")
     _numbers("offsets", own.offsets, "f8", count, terms, dimension)
     _numbers("noise", own.noise, "f8", count, dimension, dimension)
     for name in ("frames", "segments"):
@@ -88,7 +93,7 @@ def _check_parameters(own: Parameters, model: "Model") -> None:
     require(own.weights.all() and own.durations.any(1).all() and own.transitions.any(1).all(), "a state is a dead end")
     _check_basis(own.basis, longest, terms)
     expect("class_of_state", own.class_of_state, "i", states)
-    within("class_of_state", own.class_of_state, 0, max(states, len(model.tree.first_unit)))
+    within("class_of_state", own.class_of_state, 0, max(states, len(tree.first_unit)))
     require(own.mapping.hidden_dim == hidden, "the mapping is for another intermediate layer")
     _numbers("the mapping's values", own.mapping.value(own.means, own.classes), "f", count, terms, dimension)
     expect("the mapping's slopes", own.mapping.jacobian(own.means[:, 0], own.classes), "f", count, dimension, hidden)
@@ -96,7 +101,7 @@ def _check_parameters(own: Parameters, model: "Model") -> None:
         within("variances", np.linalg.cholesky(covariances).diagonal(0, -2, -1) ** 2, _SMALLEST_VARIANCE, _LARGEST)
 
 
-def _check_classifier(classifier: Classifier, dimension: int, states: int) -> None:
+def check_classifier(classifier: Classifier, dimension: int, states: int) -> None:
     (window,) = expect("classifier.offsets", classifier.offsets, "i", None)
     within("classifier.offsets", classifier.offsets, -1000, 1000)
     first, sizes = classifier.first_state, classifier.network.sizes
@@ -109,29 +114,22 @@ def _check_classifier(classifier: Classifier, dimension: int, states: int) -> No
     require(len(sizes) > 1 and min(size, *ends) > 0 and (sizes[0], sizes[-1]) == ends, "the network is another model's")
 
 
-def check_model(model: "Model") -> None:
-    _check_frontend(model.frontend)
-    _check_tree(model.tree, len(model.lexicon_text.partition("\n")[0].removeprefix("# phones:").split()))
-    (labels,) = _numbers("label_counts", model.label_counts, "f8", None, low=0)
+def check_label_counts(counts: Array) -> None:
+    (labels,) = _numbers("label_counts", counts, "f8", None, low=0)
     require(labels % 2 == 0, "label_counts are not in pairs")
-    for parameters in filter(None, (model.parameters, model.unadapted)):
-        _check_parameters(parameters, model)
-    if model.classifier:
-        _check_classifier(model.classifier, model.frontend.dimension, len(model.tree.unit_of_state))
-    require(all(isinstance(record, dict) for record in model.history), "its history is not a list of records")
 
 
-def check_transform(transform: Array, model: "Model") -> None:
-    _numbers("a transform", transform, "f4", model.frontend.dimension + 1, model.frontend.dimension)
+def check_transform(transform: Array, frontend: Frontend) -> None:
+    _numbers("a transform", transform, "f4", frontend.dimension + 1, frontend.dimension)
 
 
-def check_alignments(alignments: Sequence[Array], model: "Model") -> None:
+def check_alignments(alignments: Sequence[Array], tree: Tree, settings: ModelSettings, pronunciations: int) -> None:
     """Each must be a walk through whole phones. A segment may be empty, where speech was too short to share out."""
-    tree, rows, lengths = model.tree, np.concatenate(alignments), [len(each) for each in alignments]
+    rows, lengths = np.concatenate(alignments), [len(each) for each in alignments]
     within("states", rows[:, STATE], 0, len(tree.unit_of_state) - 1)
-    within("durations", rows[:, FRAMES], 0, model.settings.max_duration)
+    within("durations", rows[:, FRAMES], 0, settings.max_duration)
     within("jumps", rows[:, JUMP], 0, JUMPS - 1)
-    within("pronunciations", rows[:, WORD], -1, len(model.label_counts) // 2 - 1)
+    within("pronunciations", rows[:, WORD], -1, pronunciations - 1)
     require((rows[:, UNIT] == tree.unit_of_state[rows[:, STATE]]).all(), "its states are another tree's")
     following = rows[:, UNIT] + rows[:, JUMP]
     ends = following >= tree.first_unit[tree.phone_of_unit[rows[:, UNIT]] + 1]

@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from mlseg.language.lexicon import NOISE, RESERVED_WORDS, Lexicon, Pronunciation, read_lexicon
+from mlseg.language.lexicon import NOISE, RESERVED_PHONES, RESERVED_WORDS, Lexicon, Pronunciation, read_lexicon
 from mlseg.language.spelling import missing_words, spell
 from mlseg.language.tokens import fold_case, is_event
 from mlseg.model.model import Model
@@ -19,13 +19,13 @@ _NOISE_PRIOR_FRAMES = 5000
 _Entries = dict[str, list[tuple[tuple[int, ...], float]]]
 
 
-def _with_entries(model: Model, added: _Entries, aliases: dict[str, int]) -> Model:
-    """An added word replaces the model's own of that name. What was learnt of a pronunciation that stays is kept."""
+def _with_entries(model: Model, added: _Entries, aliases: dict[str, int], keep_own: bool = True) -> Model:
+    """An added word replaces the model's own of that name, in any case. A pronunciation that stays keeps its counts."""
     old, entries = model.lexicon, _Entries()
     replaced, learnt = {fold_case(word) for word in (*added, *aliases)}, {}
     for (word, phones, probability), counts in zip(old.pronunciations, model.label_counts.reshape(-1, 2), strict=True):
         learnt[fold_case(old.words[word]), phones] = counts
-        if word <= NOISE or fold_case(old.words[word]) not in replaced:
+        if word <= NOISE or (keep_own and fold_case(old.words[word]) not in replaced):
             entries.setdefault(old.words[word], []).append((phones, probability))
     entries |= added
     listed = [Pronunciation(index, *entry) for index, own in enumerate(entries.values()) for entry in own]
@@ -35,17 +35,21 @@ def _with_entries(model: Model, added: _Entries, aliases: dict[str, int]) -> Mod
     return replace(model, lexicon_text=lexicon.to_text(), label_counts=np.array(kept, float).ravel())
 
 
-def with_lexicon(model: Model, path: Path) -> Model:
-    """With the words of a user's dictionary, whose phones must be the model's."""
-    index = {name: number for number, name in enumerate(model.lexicon.phones)}
-    other, added = read_lexicon(path, keep_stress=any(name[-1] in "012" for name in index)), _Entries()
+def with_words(model: Model, other: Lexicon, source: Path, keep_own: bool = True) -> Model:
+    """With the words of another lexicon, beside the model's own or in their place. Its phones must be known."""
+    index, added = {name: number for number, name in enumerate(model.lexicon.phones)}, _Entries()
     if unknown := [name for name in other.phones if name not in index]:
-        raise MlsegError(
-            f"{path}: the model has no phone {', '.join(unknown[:10])}; it has {' '.join(list(index)[2:])}"
-        )
+        known = " ".join(list(index)[len(RESERVED_PHONES) :])
+        raise MlsegError(f"{source}: the model has no phone {', '.join(unknown[:10])}; it has {known}")
     for word, phones, probability in other.pronunciations[len(RESERVED_WORDS) :]:
         added.setdefault(other.words[word], []).append((tuple(index[other.phones[p]] for p in phones), probability))
-    return _with_entries(model, added, other.aliases)
+    return _with_entries(model, added, other.aliases, keep_own)
+
+
+def with_lexicon(model: Model, path: Path) -> Model:
+    """With the words of a user's dictionary. Stress marks are kept if the model's phones have them."""
+    keep_stress = any(name[-1] in "012" for name in model.lexicon.phones)
+    return with_words(model, read_lexicon(path, keep_stress=keep_stress), path)
 
 
 def is_spelt(lexicon: Lexicon) -> bool:

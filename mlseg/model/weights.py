@@ -2,27 +2,29 @@
 
 from typing import Annotated
 
-from msgspec.structs import asdict, replace
+from msgspec import field, to_builtins
+from msgspec.structs import replace
 
 from mlseg.runtime.settings import Settings, about, load_settings
 
+_HMM_DURATION_WEIGHT = 5.0
 _FIRST_NETWORK_WEIGHT = 2.0
 _NETWORK_WORTH = 0.6  # the spread of a network's scores against that of the trajectories'
 
 
 class Weights(Settings, frozen=True, kw_only=True):
-    """How the terms of a path's log score are combined."""
+    """How the terms of a path's log score are combined. The defaults were chosen on held-out speakers."""
 
     trajectory: Annotated[float, about("Weight of the segments' acoustic log-likelihood.", gt=0)] = 1.0
-    variability: Annotated[
+    variability_weight: Annotated[
         float, about("Share of the mid-point's variance that lasts a segment; the rest is new each frame.", gt=0, le=1)
-    ] = 0.1
+    ] = field(default=0.02, name="variability")
     tails: Annotated[
         float, about("Score segments by Student's t, with 1 / tails degrees of freedom a frame; 0 is Gaussian.", ge=0)
-    ] = 0.0
+    ] = 0.025
     duration: Annotated[float, about("Weight of duration and transition log-probabilities.", gt=0)] = 2.0
     network: Annotated[float, about("Weight of the network's frame scores.", ge=0)] = 0.0
-    lm: Annotated[float, about("Weight of language-model and pronunciation log-probabilities.", gt=0)] = 15.0
+    lm: Annotated[float, about("Weight of language-model and pronunciation log-probabilities.", gt=0)] = 14.0
     word_penalty: Annotated[float, about("Cost of each word, in units of LM log-probability.")] = 1.0
     sharpness: Annotated[float, about("Scale on scores over the LM weight, for lattice posteriors.", gt=0)] = 0.8
     confidence_slope: Annotated[float, about("From a word's posterior log-odds to its confidence's.", gt=0)] = 1.0
@@ -33,17 +35,17 @@ class Weights(Settings, frozen=True, kw_only=True):
     ] = (0.0, 0.0, 0.0)
 
 
-UNIT_WEIGHTS = Weights(variability=1.0, duration=1.0, lm=1.0, word_penalty=0.0)  # the model's own probabilities
-ALIGNMENT_WEIGHTS = Weights(duration=1.0, lm=1.0, word_penalty=0.0)
+ALIGNMENT_WEIGHTS = Weights(variability_weight=0.1, tails=0.0, duration=1.0, lm=1.0, word_penalty=0.0)
+UNIT_WEIGHTS = replace(ALIGNMENT_WEIGHTS, variability_weight=1.0)  # the model's own probabilities
 
 
 def first_weights(max_duration: int) -> Weights:
-    """An HMM's transitions are all that it knows of time, and held-out speakers want them weighted heavily."""
-    return Weights(variability=0.02, tails=0.025, duration=5.0 if max_duration == 1 else 2.0, lm=14.0)
+    """The weights before tuning. An HMM has no other model of duration, so its transitions get more weight."""
+    return Weights(duration=_HMM_DURATION_WEIGHT) if max_duration == 1 else Weights()
 
 
 def with_network(weights: Weights) -> Weights:
-    """Where to start from once a network is added: the acoustic score grows, so the other terms grow with it."""
+    """Starting weights for a model that gains a network. The acoustic score grows, so the others grow with it."""
     if weights.network:
         return weights
     growth = 1 + _NETWORK_WORTH * _FIRST_NETWORK_WEIGHT / weights.trajectory
@@ -65,5 +67,5 @@ class WeightOverrides(Settings, frozen=True, kw_only=True):
     def applied_to(self, weights: Weights) -> Weights:
         given = {"lm": self.lm_weight, "word_penalty": self.word_penalty, "variability": self.variability_weight}
         return load_settings(
-            Weights, None, **asdict(weights) | {key: value for key, value in given.items() if value is not None}
+            Weights, None, **to_builtins(weights) | {key: value for key, value in given.items() if value is not None}
         )

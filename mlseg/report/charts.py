@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
 
-from mlseg.features.corpus import Speaker
+from mlseg.corpus.corpus import Speaker
+from mlseg.features.cmvn import CmvnStats
 from mlseg.language.vowels import is_vowel
 from mlseg.model.model import Model
 from mlseg.model.tree import FIRST_SPEECH_PHONE
@@ -20,7 +21,7 @@ History = Sequence[Mapping[str, Any]]
 
 _CURVES = {
     "log_likelihood": ("EM iteration", "Log-likelihood a frame"),
-    "rival_frames": ("MMI iteration", "Frames lost to a rival (%)"),
+    "rival_frames": ("MMI iteration", "Denominator frames in a wrong phone (%)"),
     "cross_entropy": ("Stretch of network training", "Cross entropy"),
 }
 _MIN_FRAMES = 30
@@ -64,7 +65,7 @@ def learnt_vowels(model: Model) -> list[Vowel]:
     if not model.settings.formants:
         raise MlsegError("this model's intermediate layer is not anchored to formants")
     own, tree, names = model.parameters, model.tree, model.lexicon.phones
-    centre, scale = (values[:2] for values in model.frontend.formant_scale(Speaker("", np.empty(0), None)))
+    centre, scale = (values[:2] for values in model.frontend.formant_scale(Speaker("", CmvnStats.empty(0), None)))
     unit = tree.unit_of_state[own.state]
     frames = np.bincount(tree.phone_of_unit[unit], own.frames, len(names))
     heard = [

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from mlseg.features.anchors import formant_sums
+from mlseg.corpus.corpus import Item, read_corpus
+from mlseg.features.anchors import formant_stats
 from mlseg.features.audio import AudioSettings, read_audio
 from mlseg.features.cepstra import frame_times
-from mlseg.features.corpus import Item, read_corpus
+from mlseg.features.cmvn import CmvnStats
 from mlseg.formants import columns
 from mlseg.formants.spectra import RATE
 from mlseg.formants.tracker import FormantSettings, track_utterance
@@ -62,9 +63,9 @@ class Listener:
         for other in (item, *(other for other in self._items.values() if other is not item)):
             if other.speaker.name == item.speaker.name and frames < _SCALE_FRAMES:
                 part = self._part(other, 0, min(other.frames, _SCALE_FRAMES))
-                sums.append(formant_sums(track_utterance(part.utterance, self._tracking)))
+                sums.append(formant_stats(track_utterance(part.utterance, self._tracking)))
                 frames += other.frames
-        speaker = item.speaker._replace(formants=np.sum(sums, axis=0))
+        speaker = item.speaker._replace(formants=CmvnStats(*np.sum(sums, axis=0)))
         return HiddenLayer(self._model).formants(item._replace(speaker=speaker), alignment)
 
     def _labels(self, alignment: Array) -> tuple[list[_Label], list[_Label]]:

@@ -28,7 +28,7 @@ def write_rescorer(path: Path, rescorer: Rescorer, model: Model) -> None:
 def read_rescorer(folder: Path, model: Model) -> Rescorer:
     with read_bundle(folder / RESCORER_FILE, "rescorer") as (metadata, arrays):
         emission = Emission(**unnest("emission", arrays))
-        if metadata["phones"] != model.lexicon.phones or emission.matrix.shape[2] != model.frontend.cepstra.shape[1]:
+        if metadata["phones"] != model.lexicon.phones or emission.matrix.shape[2] != model.frontend.cepstra.mean.size:
             raise MlsegError(f"{folder}: this rescorer was fitted for other phones or features than the model's")
         phones, dimension = len(model.lexicon.phones), emission.matrix.shape[2]
         _, inputs, _ = expect("matrix", emission.matrix, "f", phones, None, None)

@@ -3,18 +3,24 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.features.corpus import Corpus, Item
+from mlseg.corpus.corpus import Corpus, Item
+from mlseg.language.lexicon import Lexicon
+from mlseg.language.wer import align_words
+from mlseg.lattice.folder import Lattices, read_references
+from mlseg.lattice.lattice import WORD, arc_scores, best_paths
 from mlseg.model.alignment import phones_of
 from mlseg.model.model import Model
 from mlseg.rescoring.emission import Segmented
+from mlseg.rescoring.files import Rescorer
+from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
+from mlseg.runtime.progress import log
 from mlseg.runtime.workers import Workers
-from mlseg.search.lattice import WORD, arc_scores, best_paths
-from mlseg.search.lattice_folder import Lattices
 from mlseg.search.passes import prepare_alignment, run_pass
 
 _WEIGHTS = np.append(0, 2 ** np.arange(-10, 0.1, 0.5))
@@ -68,3 +74,22 @@ def choose_weight(lists: Sequence[Sequence[Hypothesis]], errors: Sequence[Sequen
     pairs = list(zip(lists, errors, strict=True))
     counts = [sum(wrong[int(totals(each, weight).argmax())] for each, wrong in pairs) for weight in _WEIGHTS]
     return float(f"{_WEIGHTS[np.convolve(np.pad(counts, 1, 'edge'), [1, 2, 1], 'valid').argmin()]:.3g}")
+
+
+def score_batch(rescorer: Rescorer, batch: Sequence[tuple[str, Segmented | str]]) -> list[tuple[str, float]]:
+    return [(key, -np.inf if isinstance(speech, str) else rescorer.score(speech)) for key, speech in batch]
+
+
+def tune_weight(text: Path, lattices: Lattices, lists: dict[str, list[Hypothesis]]) -> float:
+    references, lexicon = read_references(text, lattices), Lexicon([], lattices.words, [])
+    if not (keys := sorted(lists.keys() & references.keys())):
+        raise MlsegError(f"{text}: has no transcript for any lattice in {lattices.folder}")
+
+    def errors(key: str) -> Iterator[int]:
+        for hypothesis in lists[key]:
+            said, heard = ([str(word) for word in each] for each in (references[key], lexicon.encode(hypothesis.words)))
+            yield sum(one != other for one, other in align_words(said, heard))
+
+    weight = choose_weight([lists[key] for key in keys], [list(errors(key)) for key in keys])
+    log.info("weight: %g", weight)
+    return weight

@@ -77,15 +77,3 @@ def bare_helper(function: F) -> F:
 def inlined(function: F) -> F:
     """A bare helper that is copied into its callers, where its constant arguments fold away."""
     return _compiled(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
-
-
-@helper
-def grown(array: Array, size: int) -> Array:
-    """`array` itself if it has `size` rows, or else a copy with room to spare."""
-    if size <= len(array):
-        return array
-    larger = np.empty((max(size, 2 * len(array)), *array.shape[1:]), array.dtype)
-    source, target = array.reshape(-1), larger.reshape(-1)
-    for i in range(len(source)):
-        target[i] = source[i]
-    return larger

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin
 
 from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.pool import start_workers
 from mlseg.runtime.settings import Settings, load_settings
-from mlseg.runtime.workers import start_workers
 
 R = TypeVar("R")
 

@@ -1,18 +1,13 @@
-"""Parallel work: local threads or a Dask cluster, behind one `map`."""
+"""Parallel work behind one `map`, whether it runs on local threads or on a Dask cluster."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from importlib.util import find_spec
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
-
-from mlseg.runtime.errors import MlsegError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -60,39 +55,11 @@ class Workers:
                     future.cancel()
 
 
-_local: ContextVar[Workers | None] = ContextVar("local", default=None)  # unset in the pool's own threads
+stage_threads: ContextVar[Workers | None] = ContextVar("local", default=None)  # unset in the pool's own threads
 
 
 def in_blocks(function: Callable[..., tuple[Any, ...]], *arrays: Any) -> list[Any]:
     """`function` of arrays whose rows are independent, a block of rows at a time, on the running stage's threads."""
     blocks = ([array[at : at + _BLOCK_ROWS] for array in arrays] for at in range(0, len(arrays[0]), _BLOCK_ROWS))
-    results = (_local.get() or Workers()).map(lambda block: function(*block), blocks)
+    results = (stage_threads.get() or Workers()).map(lambda block: function(*block), blocks)
     return [np.concatenate(parts) for parts in zip(*results, strict=True)]
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@contextmanager
-def start_workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
-    """`jobs` threads, each with one BLAS thread; or the workers of the Dask scheduler at that address."""
-    if jobs is not None and jobs < 1:
-        raise MlsegError(f"jobs must be 1 or more, not {jobs}")
-    with threadpool_limits(1):
-        if scheduler is not None:
-            if find_spec("distributed") is None:
-                raise MlsegError("--scheduler needs Dask: install mlseg with its `cluster` extra")
-            from mlseg.runtime.cluster import connect
-
-            with connect(scheduler, jobs) as cluster:
-                yield cluster
-        elif (jobs := jobs or available_cores()) == 1:
-            yield Workers()
-        else:
-            with ThreadPoolExecutor(jobs) as pool:
-                token = _local.set(workers := Workers(jobs, pool))
-                try:
-                    yield workers
-                finally:
-                    _local.reset(token)

@@ -1,1 +1,1 @@
-"""Graphs, the segmental search and lattices."""
+"""The segmental beam search, and the passes that it makes over a corpus."""

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.model.scorer import Scratch, load_block, score_block, sketch_block
+from mlseg.graph.contexts import FINAL, JUMP_MASK, LABEL, START
+from mlseg.model.scorer import Scratch, load_block, look_ahead_block, score_block
 from mlseg.model.tables import Tables
 from mlseg.runtime.jit import Array, bare_helper, bare_kernel, float32, inlined, int64
 from mlseg.runtime.lanes import (
@@ -29,12 +30,13 @@ from mlseg.runtime.lanes import (
     store,
     transpose,
 )  # fmt: skip
-from mlseg.search.contexts import FINAL, JUMP_MASK, LABEL, START
 
 RECORD = np.dtype([("node", "i4"), ("time", "i4"), ("score", "f4")])
 # `weight` is the link's own log score. `score` is the path's on arrival, on the same footing as the record's.
 LINK = np.dtype([("source", "i4"), ("target", "i4"), ("arc", "i4"), ("weight", "f4"), ("score", "f4")])
-INSTANCE = np.dtype([("node", "i4"), ("state", "i4"), ("entry", "f4"), ("promise", "f4"), ("exit", "f4")])
+# An active node. `entry` is its score on entry in the coming frame, `exit` that of the best segment that ends now, and
+# `bound` that of the best segment so far with the highest duration score that it can still get. Pruning uses `bound`.
+INSTANCE = np.dtype([("node", "i4"), ("state", "i4"), ("entry", "f4"), ("bound", "f4"), ("exit", "f4")])
 REPEAT = -1  # the arc of a link that enters the same node again
 ACTIVE, INSTANCES, RECORDS, LINKS, WAITING, FULL, LAST = range(7)
 
@@ -61,7 +63,7 @@ class Limits(NamedTuple):
 class Memory(NamedTuple):
     counts: Array
     best: Array  # (1,) the last frame's best score, which is taken from all scores to keep float32 precise
-    slots: Array  # (nodes,) a node's instance or record; believed only if that points back at the node
+    slots: Array  # (nodes,) a node's instance or record; valid only if that points back at the node
     instances: Array  # INSTANCE
     order: Array  # instance numbers: the active, then the free
     leaving: Array  # this frame's instances that have an exit within the beam
@@ -71,10 +73,10 @@ class Memory(NamedTuple):
     links: Array  # LINK
     waiting: Array  # this frame's records at nodes that emit nothing
     segments: Array  # (S, ROWS, LANES) segment scores: [state, last frame, d - 1]
-    coming: Array  # (1 + D, LANES) like `Scratch.block`, but the sum of the two frames that come after each
-    outlook: Array  # (components or more, LANES) how much worse than the best each state should fit those frames
-    prospect: Array  # (S,) this frame's column of that, or zeros
-    scored: Array  # (S,) the block that those are for
+    next_frames: Array  # (1 + D, LANES) like `Scratch.block`, but the sum of the two frames that come after each
+    block_look_ahead: Array  # (components or more, LANES) each state's rough score on those, less the best's
+    frame_look_ahead: Array  # (S,) this frame's column of that, or zeros
+    scored: Array  # (S,) the block that each state's row of `segments` is for
     needed: Array  # (S + 1,) work space
     mixture: Array  # (LANES, LANES) work space
     histogram: Array
@@ -157,7 +159,7 @@ def _leave(
         if total <= floor:
             continue
         entered = nodes[target].state
-        if entered < 0 or total + memory.prospect[entered] > floor:
+        if entered < 0 or total + memory.frame_look_ahead[entered] > floor:
             _arrive(memory, nodes, limits, target, time, source, at if at >= first else REPEAT, total, total - entry)
 
 
@@ -215,30 +217,36 @@ def _score_states(memory: Memory, tables: Tables, scratch: Scratch, block: int, 
 
 @bare_helper
 def _look_ahead(memory: Memory, tables: Tables, features: Array, time: int, extra: Array, extra_at: int) -> None:
-    coming, outlook, states, last = memory.coming, memory.outlook, len(tables.ending), len(features) - 1
+    """Score every state roughly on the two frames after each frame of the block that starts at `time`."""
+    next_frames, block_look_ahead, states, last = (
+        memory.next_frames,
+        memory.block_look_ahead,
+        len(tables.ending),
+        len(features) - 1,
+    )
     for step in range(LANES):
         first, second = min(time + step + 1, last), min(time + step + 2, last)
-        coming[0, step] = 2
+        next_frames[0, step] = 2
         for i in range(features.shape[1]):
-            coming[1 + i, step] = features[first, i] + features[second, i]
-    sketch_block(tables, coming, outlook)
+            next_frames[1 + i, step] = features[first, i] + features[second, i]
+    look_ahead_block(tables, next_frames, block_look_ahead)
     best = splat(_NEVER)
     for state in range(states):
         scores = splat(_NEVER)
         for component in range(tables.first_component[state], tables.first_component[state + 1]):
-            scores = maximum(scores, load(outlook, component * LANES))
+            scores = maximum(scores, load(block_look_ahead, component * LANES))
         if len(extra) > 1:
             at = state * extra.shape[1] + extra_at
             scores = scores + load(extra, at + 1) + load(extra, at + 2)
-        store(outlook, state * LANES, scores)
+        store(block_look_ahead, state * LANES, scores)
         best = maximum(best, scores)
     for state in range(states):
-        store(outlook, state * LANES, load(outlook, state * LANES) - best)
+        store(block_look_ahead, state * LANES, load(block_look_ahead, state * LANES) - best)
 
 
 @bare_helper
 def _extend(memory: Memory, tables: Tables, step: int) -> float:
-    """Take every active node one frame on. Returns the best promise."""
+    """Take every active node one frame on. Returns the best of their bounds."""
     best, level = _NEVER, splat(memory.best[0])
     for i in range(memory.counts[ACTIVE]):
         held = int64(memory.order[i])
@@ -249,10 +257,10 @@ def _extend(memory: Memory, tables: Tables, step: int) -> float:
         at = (state * ROWS + step) * LANES
         prefetch(memory.segments, at + LANES)
         scores = entries + load(memory.segments, at)
-        promise = largest(scores + load(tables.lasting, state * LANES))
-        instance.entry, instance.promise = _NEVER, promise
+        bound = largest(scores + load(tables.lasting, state * LANES))
+        instance.entry, instance.bound = _NEVER, bound
         instance.exit = largest(scores + load(tables.ending, state * LANES))
-        best = max(best, promise)
+        best = max(best, bound)
     return best
 
 
@@ -264,7 +272,7 @@ def _prune(memory: Memory, limits: Limits, best: float, beam: float) -> float:
         for position in range(2 * _BINS + 1):
             memory.histogram[position] = 0
         for i in range(active):
-            loss = best - memory.instances[memory.order[i]].promise
+            loss = best - memory.instances[memory.order[i]].bound
             memory.histogram[int(min(2 * _BINS, loss * _BINS / beam))] += 1
         position, kept = 1, memory.histogram[0]
         while position < 2 * _BINS:
@@ -276,7 +284,7 @@ def _prune(memory: Memory, limits: Limits, best: float, beam: float) -> float:
     floor, kept = float32(best - beam), 0
     for i in range(active):
         held = memory.order[i]
-        if memory.instances[held].promise > floor:
+        if memory.instances[held].bound > floor:
             memory.order[i], memory.order[kept] = memory.order[kept], held
             kept += 1
         else:
@@ -287,7 +295,7 @@ def _prune(memory: Memory, limits: Limits, best: float, beam: float) -> float:
 
 @bare_helper
 def _exit(memory: Memory, nodes: Array, arcs: Array, tables: Tables, limits: Limits, time: int, floor: float) -> None:
-    """End a segment at this frame wherever that stays within the beam. Most of the cost is waiting for the graph."""
+    """End a segment at this frame wherever that stays within the beam. The graph is prefetched, as it is the cost."""
     count, step = 0, time & (LANES - 1)
     for i in range(memory.counts[ACTIVE]):
         memory.leaving[count] = memory.order[i]
@@ -341,8 +349,8 @@ def advance(
             load_block(features, time, min(time + LANES, len(features)), scratch.block, step)
             if limits.look_ahead:
                 _look_ahead(memory, tables, features, time, extra, time - extra_begin)
-        for state in range(len(memory.prospect) * limits.look_ahead):
-            memory.prospect[state] = memory.outlook[state, step]
+        for state in range(len(memory.frame_look_ahead) * limits.look_ahead):
+            memory.frame_look_ahead[state] = memory.block_look_ahead[state, step]
         _score_states(memory, tables, scratch, time // LANES, extra, time - step - extra_begin)
         memory.best[0] = best = _extend(memory, tables, step)
         floor = _prune(memory, limits, best, limits.beam if time + 1 < len(features) else np.inf)

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlseg.graph.contexts import BOUNDARY, LABEL
+from mlseg.graph.graph import Graph
+from mlseg.lattice.forward_backward import path_scores
+from mlseg.lattice.lattice import COLUMNS, END, LEXICAL, LM, SOURCE, START, TARGET, TRAJECTORY, WORD, rescored
 from mlseg.model.segments import best_of_components
 from mlseg.runtime.jit import Array, bare_helper, bare_kernel, int64
 from mlseg.search.beam import REPEAT
-from mlseg.search.contexts import BOUNDARY, LABEL
 from mlseg.search.decoder import Pass
-from mlseg.search.graph import Graph
-from mlseg.search.lattice import COLUMNS, END, LEXICAL, LM, SOURCE, START, TARGET, TRAJECTORY, WORD, rescored
-from mlseg.search.trellis import Trellis, link_segments, path_scores
+from mlseg.search.trellis import Trellis, link_segments
 
 # The best way found from a word's start to a record; or, once the word has ended there, an arc of the lattice.
 _PARTIAL = np.dtype(

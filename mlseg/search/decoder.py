@@ -5,18 +5,18 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from mlseg.features.corpus import Item
-from mlseg.features.normalise import has_sound
+from mlseg.corpus.corpus import Item
+from mlseg.features.cmvn import has_sound
 from mlseg.formats.archive import read_entry
+from mlseg.graph.acceptor import from_words
+from mlseg.graph.graph import Graph, GraphCompiler
 from mlseg.language.lexicon import SILENCE
 from mlseg.model.model import Model
 from mlseg.model.tables import Tables
 from mlseg.model.weights import Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
-from mlseg.search.acceptor import from_words
 from mlseg.search.beam import Limits
-from mlseg.search.graph import Graph, GraphCompiler
 from mlseg.search.searcher import Searcher
 from mlseg.search.trellis import Trellis
 

@@ -8,10 +8,11 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from mlseg.features.corpus import Corpus, Item
-from mlseg.features.frontend import Frontend, by_utterance
-from mlseg.model.adaptation import MAX_FRAMES, Target, adaptation_sample, estimate_transform, make_target
+from mlseg.corpus.corpus import Corpus, Item
+from mlseg.graph.graph import Graph
 from mlseg.model.alignment import read_alignment
+from mlseg.model.fmllr import MAX_FRAMES, FmllrTarget, adaptation_sample, estimate_fmllr, make_target
+from mlseg.model.frontend import Frontend, by_utterance
 from mlseg.model.model import Model
 from mlseg.model.tables import Tables, compile_tables
 from mlseg.model.weights import ALIGNMENT_WEIGHTS, WeightOverrides, Weights
@@ -22,14 +23,13 @@ from mlseg.runtime.settings import about
 from mlseg.runtime.workers import Workers
 from mlseg.search.collapse import word_lattice
 from mlseg.search.decoder import Decoder, Pass
-from mlseg.search.graph import Graph
 from mlseg.search.searcher import make_limits
 from mlseg.search.trellis import best_path
 
 ALIGNMENT_BEAM = 150.0
 _SHARD_FRAMES = 20_000
 _FEWEST_SHARDS = 12
-_FIRST_FRAMES = 3000  # of each speaker, until the last adapting pass
+_FIRST_FRAMES = 3000  # each speaker's frames that are searched, in all but the last adapting pass
 _SMALL_GRAPH = 100_000
 
 
@@ -38,7 +38,7 @@ class SearchSettings(WeightOverrides, frozen=True, kw_only=True):
     min_active: Annotated[int, about("The beam widens, up to double, to keep this many graph nodes.", ge=0)] = 300
     max_active: Annotated[int, about("Most graph nodes active in a frame.", ge=10)] = 5000
     adapt_passes: Annotated[
-        int, about("Passes that estimate speaker transforms; 0 is two for a large graph and four for a small.", ge=0)
+        int, about("Passes that estimate fMLLR transforms; 0 is two for a large graph and four for a small.", ge=0)
     ] = 0
     adapt_beam: Annotated[float, about("Search beam in those passes.", gt=0)] = 9.0
 
@@ -72,16 +72,16 @@ def run_pass(plan: Pass, corpus: Corpus, workers: Workers, label: str) -> Iterat
 
 
 def _adapt_speaker(
-    target: Target, tables: Tables, frontend: Frontend, speech: Sequence[tuple[Item, Array | None]]
+    target: FmllrTarget, tables: Tables, frontend: Frontend, speech: Sequence[tuple[Item, Array | None]]
 ) -> Array:
     aligned = [(item, read_alignment(item) if rows is None else rows) for item, rows in speech]
-    return estimate_transform(target, tables, frontend, aligned)
+    return estimate_fmllr(target, tables, frontend, aligned)
 
 
 def adapt(
     model: Model, tables: Tables, corpus: Corpus, workers: Workers, alignments: Mapping[str, Array] | None = None
 ) -> Corpus:
-    """The corpus with a new transform for each speaker, from `alignments` or else from its stored ones."""
+    """The corpus with a new fMLLR transform for each speaker, from `alignments` or else from its stored ones."""
     given = alignments or {}
     speakers = (
         [(item, given.get(item.id)) for item in items if item.id in given or item.alignment]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mlseg.graph.graph import Graph
 from mlseg.model.scorer import aligned, make_scratch
 from mlseg.model.tables import TILE, Tables
 from mlseg.model.weights import Weights
@@ -11,7 +12,6 @@ from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.lanes import LANES
 from mlseg.search.beam import ACTIVE, FULL, INSTANCE, LAST, LINK, LINKS, RECORD, RECORDS, ROWS, Limits, Memory, advance
-from mlseg.search.graph import Graph
 from mlseg.search.trellis import Trellis, compact
 
 FrameScores = Callable[[int, int], Array]  # (S, n) float32 scores to add for frames begin to begin + n; see `advance`
@@ -58,9 +58,9 @@ class Searcher:
             links=np.zeros(links, LINK),
             waiting=np.zeros(instances, np.int32),
             segments=aligned((states, ROWS, LANES)),
-            coming=aligned(self._scratch.block.shape),
-            outlook=aligned((len(self._tables.sketch) * TILE, LANES)),
-            prospect=np.zeros(states, np.float32),
+            next_frames=aligned(self._scratch.block.shape),
+            block_look_ahead=aligned((len(self._tables.look_ahead) * TILE, LANES)),
+            frame_look_ahead=np.zeros(states, np.float32),
             scored=np.zeros(states, np.int32),
             needed=np.zeros(states + 1, np.int32),
             mixture=aligned((LANES, LANES)),
@@ -92,7 +92,7 @@ class Searcher:
             self._memory = self._memory._replace(slots=np.zeros(len(graph.nodes), np.int32))
         counts = self._memory.counts
         counts[:] = 0
-        self._memory.scored[:], self._memory.prospect[:] = -1, 0
+        self._memory.scored[:], self._memory.frame_look_ahead[:] = -1, 0
         for first in range(0, len(features), CHUNK):
             time, end = first, min(first + CHUNK, len(features))
             extra = frame_scores(first, -(-(end - first) // LANES) * LANES + LANES) if frame_scores else self._zeros

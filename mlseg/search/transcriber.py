@@ -5,22 +5,23 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from mlseg.corpus.bandwidth import warn_if_muffled
+from mlseg.corpus.pieces import Piece, corpus_of
 from mlseg.features.audio import audio_info
-from mlseg.features.bandwidth import warn_if_muffled
 from mlseg.features.cepstra import MfccSettings, utterance_cepstra
-from mlseg.features.normalise import has_sound
-from mlseg.features.pieces import Piece, corpus_of, split_by_voice
+from mlseg.features.cmvn import has_sound
+from mlseg.features.voices import split_by_voice
 from mlseg.formats.archive import read_entry
 from mlseg.formats.ctm import seconds
 from mlseg.formats.datadir import Utterance
 from mlseg.formats.spoken import Label, Transcript
+from mlseg.graph.graph import Graph
+from mlseg.lattice.mbr import mbr_decode
 from mlseg.model.model import Model
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import Tally, progress
 from mlseg.runtime.workers import Workers
-from mlseg.search.consensus import decide
-from mlseg.search.graph import Graph
 from mlseg.search.passes import SearchSettings, prepare_search, run_pass
 
 _LATTICE_BEAM = 6.0
@@ -66,7 +67,7 @@ def transcribe_all(
 
     corpus = corpus_of(pieces(), model.features, scratch, workers)
     if corpus.items:
-        warn_if_muffled(corpus, model.frontend.cepstra[0])
+        warn_if_muffled(corpus, model.frontend.cepstra.mean)
         weights = settings.applied_to(model.weights)
         plan, corpus = prepare_search(model, corpus, graph, weights, settings, workers, _LATTICE_BEAM)
         for item, result in run_pass(plan, corpus, workers, "decoding"):
@@ -75,7 +76,7 @@ def transcribe_all(
                 tally.fail(whole.id, f"{whole.audio}: at {whole.start + seconds(begin):.1f} s, {result}")
                 continue
             sound = has_sound(read_entry(item.features))
-            for word, start, end, confidence in decide(result.lattice, weights):
+            for word, start, end, confidence in mbr_decode(result.lattice, weights):
                 if sound[start:end].any():
                     times = whole.start + seconds(begin + start), whole.start + seconds(begin + end)
                     transcripts[whole.id].words.append(Label(*times, graph.pronunciations.words[word], confidence))

@@ -1,24 +1,26 @@
 from pathlib import Path
 from typing import Annotated
 
-from mlseg.features.corpus import read_corpus
+from mlseg.corpus.corpus import read_corpus
 from mlseg.formats.archive import ArchiveWriter
+from mlseg.graph.graph import read_graph
+from mlseg.lattice.folder import describe_lattices
+from mlseg.lattice.mbr import mbr_decode
+from mlseg.model.fmllr import write_transforms
 from mlseg.model.model import read_model
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.settings import about
 from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
-from mlseg.search.consensus import decide
-from mlseg.search.graph import read_graph
-from mlseg.search.lattice_folder import describe_lattices
 from mlseg.search.passes import SearchSettings, prepare_search, run_pass
-from mlseg.training.store import write_transforms
 
 
 class DecodeSettings(SearchSettings, frozen=True, kw_only=True):
     lattice_beam: Annotated[float, about("Lattices keep paths this close to the best.", gt=0, le=30)] = 7.0
-    min_risk: Annotated[bool, about("Give the words with the fewest expected errors, not the best path.")] = True
+    min_risk: Annotated[
+        bool, about("MBR decoding: give the words with the fewest expected errors, not the best path.")
+    ] = True
 
 
 @stage
@@ -31,12 +33,12 @@ def decode(data: Path, model: Path, graph: Path, out: Path, *, settings: DecodeS
       mlseg decode data/test exp/segmental exp/graph exp/decode
     """
     tally, trained = Tally("decode"), read_model(model)
-    network, weights = read_graph(graph, trained), settings.applied_to(trained.weights)
+    compiled, weights = read_graph(graph, trained), settings.applied_to(trained.weights)
     with Output(out, "decode", settings) as output:
         text, lines = output.path("hyp.txt"), {}
-        describe_lattices(output, network.pronunciations.words, weights)
+        describe_lattices(output, compiled.pronunciations.words, weights)
         corpus = read_corpus(data, workers, tally)
-        plan, corpus = prepare_search(trained, corpus, network, weights, settings, workers, settings.lattice_beam)
+        plan, corpus = prepare_search(trained, corpus, compiled, weights, settings, workers, settings.lattice_beam)
         with ArchiveWriter(output, "lat") as lattices, ArchiveWriter(output, "ali") as alignments:
             for item, result in run_pass(plan, corpus, workers, "decoding"):
                 if isinstance(result, str):
@@ -45,8 +47,8 @@ def decode(data: Path, model: Path, graph: Path, out: Path, *, settings: DecodeS
                 lattices.write(item.id, result.lattice)
                 alignments.write(item.id, result.alignment.ravel())
                 words = (
-                    network.pronunciations.words[found.word]
-                    for found in decide(result.lattice, weights, settings.min_risk)
+                    compiled.pronunciations.words[found.word]
+                    for found in mbr_decode(result.lattice, weights, settings.min_risk)
                 )
                 lines[item.id] = " ".join([item.id, *words]) + "\n"
                 tally.done += 1

@@ -1,8 +1,5 @@
-import shutil
-import sys
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +8,7 @@ from msgspec.structs import replace
 
 from mlseg.features.audio import utterances_from_files
 from mlseg.features.cepstra import MfccSettings
-from mlseg.formants.export import csv_header, csv_rows, write_praat
+from mlseg.formants.export import csv_file, csv_header, csv_rows, printed_file, write_praat
 from mlseg.formants.tracker import FormantSettings, track_utterance
 from mlseg.formats.archive import ArchiveWriter
 from mlseg.formats.datadir import Utterance, audio_stamp, read_data
@@ -19,7 +16,7 @@ from mlseg.formats.stamp import write_stamp
 from mlseg.formats.table import write_table
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
-from mlseg.runtime.output import Output, whole_file
+from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally, progress
 from mlseg.runtime.settings import load_settings
 from mlseg.runtime.stage import stage
@@ -47,27 +44,6 @@ def _data_directory(sources: Sequence[Path]) -> Path | None:
 def _mfcc_rate(data: Path | None) -> int:
     saved = data / "mfcc.yaml" if data and (data / "mfcc.yaml").exists() else None
     return load_settings(MfccSettings, saved).rate
-
-
-@contextmanager
-def _csv_file(target: Path) -> Iterator[Path]:
-    # `--csv *.wav`, with the table's name forgotten, must not cost a recording.
-    if target.is_file() and target.stat().st_size:
-        with target.open("rb") as file:
-            if not file.read(16).startswith(b"utt,time,f1,"):
-                raise MlsegError(
-                    f"{target}: this file is not a table of formants; move it away, or choose another name"
-                )
-    with whole_file(target) as path:
-        yield path
-
-
-@contextmanager
-def _printed_file() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="mlseg-") as folder:
-        yield (path := Path(folder) / "formants.csv")
-        with path.open(encoding="utf-8") as file:
-            shutil.copyfileobj(file, sys.stdout)
 
 
 @stage
@@ -113,7 +89,7 @@ def formants(
     with ExitStack() as files:
         # Leave to run commands is not saved: it would pass, through --config, to directories that nobody has vetted.
         output = files.enter_context(Output(out, "formants", replace(settings, allow_pipes=False))) if out else None
-        table = files.enter_context(_csv_file(csv) if csv else _printed_file()) if csv or not (out or praat) else None
+        table = files.enter_context(csv_file(csv) if csv else printed_file()) if csv or not (out or praat) else None
         with ArchiveWriter(output, "formants") if output else nullcontext() as archive:
             if table:
                 write_table(table, csv_header(settings.alternatives), write(archive, tabulate=True))

@@ -2,32 +2,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
-
-from mlseg.formats.arpa import read_arpa
-from mlseg.language.lexicon import NOISE, Lexicon, read_lang
+from mlseg.graph.grammar import read_grammar
+from mlseg.graph.graph import GRAPH_FILE, GraphCompiler, write_graph
+from mlseg.graph.language_model import read_lm
+from mlseg.language.lexicon import read_lang
 from mlseg.model.model import read_model
-from mlseg.model.pronunciations import carried_over
+from mlseg.model.vocabulary import with_words
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import log
 from mlseg.runtime.settings import Settings
 from mlseg.runtime.stage import stage
-from mlseg.search.acceptor import Acceptor, from_ngrams
-from mlseg.search.grammar import read_grammar
-from mlseg.search.graph import GRAPH_FILE, GraphCompiler, write_graph
-
-
-def _read_lm(path: Path, lexicon: Lexicon, output: Output) -> Acceptor:
-    ngrams = read_arpa(path)
-    found = [lexicon.lookup(word) for word in ngrams.words]
-    if missing := [word for word, index in zip(ngrams.words, found, strict=True) if index is None]:
-        output.write_text("dropped_words.txt", "".join(f"{word}\n" for word in missing))
-        log.warning("%s: dropped %d words that the lexicon lacks (see dropped_words.txt)", path, len(missing))
-    word_of = np.array([-1 if index is None or index <= NOISE else index for index in found])
-    if not (word_of > 0).any():
-        raise MlsegError(f"{path}: none of its words is in the lexicon")
-    return from_ngrams(ngrams, word_of)
 
 
 @stage
@@ -49,15 +34,16 @@ def graph(
     if (lm is None) == (grammar is None):
         raise MlsegError("give either --lm or --grammar")
     trained = read_model(model)
-    lexicon = trained.lexicon if lang is None else read_lang(lang)
-    known = None if lang is None else carried_over(trained.lexicon, trained.label_counts, lexicon, lang)
+    if lang is not None:
+        trained = with_words(trained, read_lang(lang), lang, keep_own=False)
+    lexicon = trained.lexicon
     with Output(out, "graph", Settings()) as output:
         path = output.path(GRAPH_FILE)
         if lm is not None:
-            acceptor = _read_lm(lm, lexicon, output)
+            acceptor = read_lm(lm, lexicon, output)
         elif grammar is not None:
             acceptor = read_grammar(grammar, lexicon.lookup)
-        built = GraphCompiler(trained, known).compile(acceptor)
+        built = GraphCompiler(trained).compile(acceptor)
         if lm is not None and len(acceptor.final) > 2:  # more states than the start and the empty history
             built = replace(built, ngrams=acceptor)
         write_graph(path, built, trained)

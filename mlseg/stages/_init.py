@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from mlseg.features.corpus import read_corpus
+from mlseg.corpus.corpus import read_corpus
 from mlseg.language.lexicon import read_lang
 from mlseg.model.model import read_model
 from mlseg.model.settings import ModelSettings

@@ -1,33 +1,20 @@
-from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from mlseg.features.bandwidth import choose_rate, native_rates, warn_if_narrow
-from mlseg.features.cepstra import Matrix, MfccSettings, check_settings, utterance_cepstra
+from mlseg.corpus.bandwidth import choose_rate, native_rates, warn_if_narrow
+from mlseg.features.cepstra import MfccSettings, batch_cepstra, check_settings
 from mlseg.formats.archive import ArchiveWriter
-from mlseg.formats.datadir import Utterance, audio_stamp, read_data
+from mlseg.formats.datadir import audio_stamp, read_data
 from mlseg.formats.stamp import write_stamp
-from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally, progress
 from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
 
 _MAX_BATCH = 16
-
-
-def _compute(batch: Sequence[Utterance], settings: MfccSettings) -> list[Matrix | str]:
-    """Each utterance's cepstra, or why it has none."""
-    results: list[Matrix | str] = []
-    for utterance in batch:
-        try:
-            results.append(utterance_cepstra(utterance, settings))
-        except MlsegError as error:
-            results.append(str(error))
-    return results
 
 
 @stage
@@ -52,7 +39,7 @@ def mfcc(data: Path, *, settings: MfccSettings, workers: Workers) -> None:
     # Leave to run commands is not saved: it would pass, through --config, to directories that nobody has vetted.
     with Output(data, "mfcc", replace(settings, allow_pipes=False)) as output:
         with ArchiveWriter(output, "feats") as archive:
-            results = chain.from_iterable(workers.map(partial(_compute, settings=settings), batches))
+            results = chain.from_iterable(workers.map(partial(batch_cepstra, settings=settings), batches))
             for utterance, result in zip(utterances, progress(results, len(utterances), "mfcc"), strict=True):
                 if isinstance(result, str):
                     tally.fail(utterance.id, result)

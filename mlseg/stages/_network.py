@@ -2,13 +2,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
-from mlseg.features.corpus import read_corpus
+from mlseg.corpus.corpus import read_corpus
 from mlseg.model.model import read_model
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
+from mlseg.runtime.pool import available_cores
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.stage import stage
-from mlseg.runtime.workers import Workers, available_cores
+from mlseg.runtime.workers import Workers
 from mlseg.training.classification import NetworkSettings, train_classifier
 from mlseg.training.em import Trainer
 from mlseg.training.store import only_aligned, save_model

@@ -1,5 +1,4 @@
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -8,21 +7,18 @@ from typing import Annotated
 import numpy as np
 from msgspec.structs import replace
 
-from mlseg.features.corpus import read_corpus
+from mlseg.corpus.corpus import read_corpus
 from mlseg.formats.table import write_table
-from mlseg.language.lexicon import Lexicon
-from mlseg.language.wer import align_words
+from mlseg.lattice.folder import read_lattices
 from mlseg.model.model import read_model
-from mlseg.rescoring.emission import Segmented
-from mlseg.rescoring.files import Rescorer, read_rescorer
-from mlseg.rescoring.nbest import Hypothesis, choose_weight, nbest_lists, segment, totals
+from mlseg.rescoring.files import read_rescorer
+from mlseg.rescoring.nbest import nbest_lists, score_batch, segment, totals, tune_weight
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
-from mlseg.runtime.progress import Tally, log
+from mlseg.runtime.progress import Tally
 from mlseg.runtime.settings import Settings, about, dump_settings
 from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
-from mlseg.search.lattice_folder import Lattices, read_lattices, read_references
 
 _BATCH = 32
 
@@ -34,25 +30,6 @@ class RescoreSettings(Settings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not 0 <= (self.weight or 0) < np.inf:
             raise ValueError("`weight` must be 0 or more")
-
-
-def _score(rescorer: Rescorer, batch: Sequence[tuple[str, Segmented | str]]) -> list[tuple[str, float]]:
-    return [(key, -np.inf if isinstance(speech, str) else rescorer.score(speech)) for key, speech in batch]
-
-
-def _tune(text: Path, lattices: Lattices, lists: dict[str, list[Hypothesis]]) -> float:
-    references, lexicon = read_references(text, lattices), Lexicon([], lattices.words, [])
-    if not (keys := sorted(lists.keys() & references.keys())):
-        raise MlsegError(f"{text}: has no transcript for any lattice in {lattices.folder}")
-
-    def errors(key: str) -> Iterator[int]:
-        for hypothesis in lists[key]:
-            said, heard = ([str(word) for word in each] for each in (references[key], lexicon.encode(hypothesis.words)))
-            yield sum(one != other for one, other in align_words(said, heard))
-
-    weight = choose_weight([lists[key] for key in keys], [list(errors(key)) for key in keys])
-    log.info("weight: %g", weight)
-    return weight
 
 
 @stage
@@ -79,7 +56,7 @@ def rescore(
     if (tune is None) == (settings.weight is None):
         raise MlsegError("give --weight, or --tune to choose it, but not both")
     tally, trained, folder = Tally("rescore"), read_model(model), read_lattices(lattices)
-    task, lists = partial(_score, read_rescorer(rescorer, trained)), nbest_lists(folder, settings.n)
+    task, lists = partial(score_batch, read_rescorer(rescorer, trained)), nbest_lists(folder, settings.n)
     with Output(out, "rescore", settings) as output:
         corpus = read_corpus(data, workers, tally)
         if missing := lists.keys() - {item.id for item in corpus.items}:
@@ -95,7 +72,7 @@ def rescore(
                 tally.done += 1
             else:
                 tally.fail(key, "its best words could not be aligned, so they stand")
-        weight = _tune(tune, folder, lists) if tune else settings.weight or 0.0
+        weight = tune_weight(tune, folder, lists) if tune else settings.weight or 0.0
         best = (" ".join([key, *each[totals(each, weight).argmax()].words]) for key, each in lists.items())
         output.write_text("hyp.txt", "".join(f"{line}\n" for line in best))
         output.write_text("weight.yaml", dump_settings(replace(settings, weight=weight)))

@@ -1,41 +1,18 @@
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
-
 from mlseg.formats.datadir import read_speakers, read_transcripts
 from mlseg.formats.results import record_result
-from mlseg.formats.table import write_table
-from mlseg.language.scoring import Score, Transcripts, compare, score_transcripts
+from mlseg.language.scoring import Score, compare, read_hypotheses, score_transcripts
+from mlseg.report.errors import write_details
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
-from mlseg.runtime.progress import log
 from mlseg.runtime.settings import Settings, about
 from mlseg.runtime.stage import stage
 
 
 class ScoreSettings(Settings, frozen=True):
     fold: Annotated[bool, about("Ignore case, Unicode composition, sentence punctuation and silence markers.")] = True
-
-
-def _read_hypotheses(path: Path, refs: Transcripts) -> Transcripts:
-    hyps = read_transcripts(path)
-    extra = sorted(hyps.keys() - refs.keys())
-    if extra and len(extra) == len(hyps):
-        raise MlsegError(f"{path}: none of its ids, such as {extra[0]}, is in the reference; expected `ID WORD ...`")
-    if extra:
-        log.warning("%s: %d utterances, such as %s, have no reference and are not scored", path, len(extra), extra[0])
-    return hyps
-
-
-def _write_details(output: Output, result: Score) -> None:
-    output.path("score.json").write_bytes(msgspec.json.encode(result) + b"\n")
-    output.write_text("score.txt", f"{result}\n")
-    worst_first = sorted(result.utterances, key=lambda utterance: -utterance.errors)
-    output.write_text("aligned.txt", "\n".join(map(str, worst_first)))
-    speakers = [(name, round(rate.percent, 2), rate.errors, rate.total) for name, rate in result.speakers.items()]
-    write_table(output.path("speakers.csv"), ("speaker", "wer", "errors", "words"), speakers)
-    write_table(output.path("confusions.csv"), ("ref", "hyp", "times"), result.confusions)
 
 
 @stage
@@ -68,12 +45,12 @@ def score(
         raise MlsegError(f"{ref}: there are no utterances; expected `ID WORD WORD ...` lines")
     beside = ref.with_name("utt2spk")
     speakers = read_speakers(utt2spk or beside) if utt2spk or beside.is_file() else {}
-    result = score_transcripts(refs, _read_hypotheses(hyp, refs), speakers, settings.fold)
+    result = score_transcripts(refs, read_hypotheses(hyp, refs), speakers, settings.fold)
     if against:
-        result.against = compare(result, score_transcripts(refs, _read_hypotheses(against, refs), {}, settings.fold))
+        result.against = compare(result, score_transcripts(refs, read_hypotheses(against, refs), {}, settings.fold))
     if details:
         with Output(details, "score", settings) as output:
-            _write_details(output, result)
+            write_details(output, result)
     if results:
         row = {
             "system": system,

@@ -6,16 +6,13 @@ from urllib.parse import quote
 
 import numpy as np
 
-from mlseg.features.cepstra import frame_times
 from mlseg.formants.vocoder import vocode
 from mlseg.formats.archive import ArchiveWriter
 from mlseg.formats.datadir import Utterance, read_transcripts, write_data
 from mlseg.formats.table import write_table
 from mlseg.formats.wav import write_wav
-from mlseg.language.lexicon import NOISE, SILENCE, Lexicon
-from mlseg.model.alignment import phones_of
-from mlseg.model.generation import Chance, Speech, generate
-from mlseg.model.model import Model, read_model
+from mlseg.model.generation import Chance, generate, track_rows, words_to_say
+from mlseg.model.model import read_model
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally, progress
@@ -23,7 +20,6 @@ from mlseg.runtime.settings import Settings, about
 from mlseg.runtime.stage import stage
 
 _PEAK = 0.5
-_PAUSE_MARKS = tuple(",.;:!?")
 
 
 class SynthSettings(Settings, frozen=True, kw_only=True):
@@ -34,24 +30,6 @@ class SynthSettings(Settings, frozen=True, kw_only=True):
     rate: Annotated[float, about("Speaking rate; 2 halves the durations.", ge=0.25, le=4)] = 1.0
     formant_scale: Annotated[float, about("Multiply the hidden formants by this.", ge=0.5, le=2)] = 1.0
     f0: Annotated[float, about("Pitch in Hz, which a recogniser does not model.", ge=50, le=500)] = 120.0
-
-
-def _encode(lexicon: Lexicon, tokens: tuple[str, ...]) -> list[int]:
-    words = []
-    for token in tokens:
-        if (word := lexicon.lookup(token)) is None or word == NOISE:
-            raise MlsegError(f"the model's lexicon has no pronunciation for {token}")
-        words += [word, SILENCE] if token.endswith(_PAUSE_MARKS) and token[-1] != lexicon.words[word][-1] else [word]
-    if not any(words):
-        raise MlsegError("there are no words to say")
-    return words
-
-
-def _rows(model: Model, key: str, speech: Speech) -> Iterator[tuple[object, ...]]:
-    phones, frames = phones_of(speech.alignment, model.tree), len(speech.cepstra)
-    tracks = [[None] * 3] * frames if speech.formants is None else speech.formants.round(1).tolist()
-    for time, hertz, phone in zip(frame_times(frames), tracks, phones.phone.repeat(phones.frames), strict=True):
-        yield key, f"{time:.4f}", *hertz, model.lexicon.phones[phone]
 
 
 @stage
@@ -88,7 +66,7 @@ def synth(
             rng = np.random.default_rng([(settings.seed or 0) % 2**64, zlib.crc32(key.encode())])
             chance = None if settings.seed is None else Chance(rng, settings.spread)
             try:
-                encoded = _encode(trained.lexicon, tokens)
+                encoded = words_to_say(trained.lexicon, tokens)
                 speech = generate(trained, encoded, settings.rate, settings.formant_scale, chance)
             except MlsegError as error:
                 if text is None:
@@ -100,7 +78,7 @@ def synth(
             archive.write(key, speech.cepstra.astype(np.float32))
             said.append(Utterance(key, "synth", key, str(output.folder / name), words=tokens))
             tally.done += 1
-            yield from _rows(trained, key, speech)
+            yield from track_rows(trained, key, speech)
 
     with Output(out, "synth", settings) as output:
         with ArchiveWriter(output, "cepstra") as archive:

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from mlseg.features.corpus import read_corpus
+from mlseg.corpus.corpus import read_corpus
 from mlseg.model.model import read_model
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally

@@ -1,6 +1,4 @@
 import tempfile
-from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -8,22 +6,20 @@ from typing import Annotated, Literal
 
 from msgspec import structs
 
-from mlseg.features.audio import utterances_from_files
-from mlseg.features.bandwidth import native_rates, warn_if_narrow
-from mlseg.formats.corpora.folder import find_audio
-from mlseg.formats.datadir import Utterance, file_name, read_data
-from mlseg.formats.spoken import Transcript, as_ctm, as_json, as_srt, write_words_textgrid
-from mlseg.model.model import read_model
+from mlseg.corpus.bandwidth import native_rates, warn_if_narrow
+from mlseg.corpus.readers.folder import read_recordings
+from mlseg.formats.datadir import file_name
+from mlseg.formats.spoken import Transcript, join_transcripts, render, write_words_textgrid
+from mlseg.graph.graph import GRAPH_FILE, read_graph
+from mlseg.model.model import model_folder, read_model
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.settings import about
 from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
-from mlseg.search.graph import GRAPH_FILE, read_graph
 from mlseg.search.passes import SearchSettings
 from mlseg.search.transcriber import transcribe_all
-from mlseg.stages._sources import model_folder
 
 _SUFFIXES = {"text": "txt", "textgrid": "TextGrid"}
 
@@ -46,32 +42,6 @@ class Transcripts(list[Transcript]):
         return self.printed.removesuffix("\n")
 
 
-def _utterances(sources: Sequence[Path]) -> list[Utterance]:
-    if len(sources) == 1 and (sources[0] / "wav.scp").is_file():
-        return read_data(sources[0])
-    files = [file for source in sources for file in (find_audio(source) if source.is_dir() else [source])]
-    if not files:
-        raise MlsegError(f"{sources[0]}: there are no recordings here" if sources else "name the audio after the model")
-    return utterances_from_files(files)
-
-
-def _joined(parts: Sequence[Transcript], names: dict[str, str]) -> list[Transcript]:
-    """One transcript for each name, so that the segments of a recording share its time line."""
-    groups = defaultdict(list)
-    for part in parts:
-        groups[names[part.name]].append(part)
-    return [
-        Transcript(name, own[0].audio, max(p.seconds for p in own), sorted(word for p in own for word in p.words))
-        for name, own in groups.items()
-    ]
-
-
-def _render(transcript: Transcript, form: str, named: bool) -> str:
-    if form == "text":
-        return f"{transcript.name}\t" * named + f"{transcript.text}\n"
-    return {"ctm": as_ctm, "srt": as_srt, "json": as_json}[form](transcript)
-
-
 @stage
 def transcribe(
     model: Path,
@@ -91,7 +61,7 @@ def transcribe(
       mlseg transcribe work/final interviews --format textgrid --out grids
     """
     model = model_folder(model)
-    trained, utterances = read_model(model), _utterances(audio)
+    trained, utterances = read_model(model), read_recordings(audio)
     names = {each.id: each.id if settings.format == "text" else each.recording for each in utterances}
     graph = graph or (model if model.is_dir() else model.parent) / GRAPH_FILE
     if not graph.exists():
@@ -102,7 +72,7 @@ def transcribe(
         raise MlsegError(f"--format {settings.format} writes a file for each recording; name a folder with --out")
     if settings.one_speaker:
         utterances = [replace(utterance, speaker="all") for utterance in utterances]
-    network, tally = read_graph(graph, trained), Tally("transcribe")
+    compiled, tally = read_graph(graph, trained), Tally("transcribe")
     features = structs.replace(trained.features, channel=settings.channel, allow_pipes=settings.allow_pipes)
     warn_if_narrow(native_rates(utterances, settings.allow_pipes, workers), features)
     with ExitStack() as stack:
@@ -111,8 +81,8 @@ def transcribe(
         suffix = _SUFFIXES.get(settings.format, settings.format)
         paths = {name: output.path(f"{file_name(name)}.{suffix}") for name in names.values()} if output else {}
         scratch = output.scratch if output else Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mlseg-")))
-        parts = transcribe_all(utterances, trained, network, features, settings, scratch, workers, tally)
-        found = Transcripts(_joined(parts, names))
+        parts = transcribe_all(utterances, trained, compiled, features, settings, scratch, workers, tally)
+        found = Transcripts(join_transcripts(parts, names))
         if len(utterances) == 1 and tally.failed:
             raise MlsegError(*tally.failed.values())
         if output or len(utterances) > 1:
@@ -121,9 +91,9 @@ def transcribe(
             if settings.format == "textgrid":
                 write_words_textgrid(paths[transcript.name], transcript)
             else:
-                paths[transcript.name].write_text(_render(transcript, settings.format, False), "utf-8", newline="\n")
+                paths[transcript.name].write_text(render(transcript, settings.format, False), "utf-8", newline="\n")
     if out is not None:
         return None
     named = len(utterances) > 1 or audio[0].is_dir()
-    found.printed = "".join(_render(transcript, settings.format, named) for transcript in found)
+    found.printed = "".join(render(transcript, settings.format, named) for transcript in found)
     return found

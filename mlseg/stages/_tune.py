@@ -1,12 +1,12 @@
 from dataclasses import replace
 from pathlib import Path
 
+from mlseg.lattice.folder import read_lattices, read_references
 from mlseg.model.model import read_model
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.settings import Settings, dump_settings
 from mlseg.runtime.stage import stage
-from mlseg.search.lattice_folder import read_lattices, read_references
 from mlseg.training.store import save_model
 from mlseg.training.weighting import choose_weights
 

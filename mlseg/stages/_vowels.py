@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 
 from msgspec import structs
 
+from mlseg.alignment.aligner import Aligner
+from mlseg.alignment.sources import Dictionary, SourceSettings, read_sources
+from mlseg.alignment.vowel_table import choose_vowels, header, measure, rows
 from mlseg.formats.table import write_table
 from mlseg.language.lexicon import RESERVED_PHONES
-from mlseg.language.tokens import compose
-from mlseg.language.vowels import is_vowel
 from mlseg.model.hidden_formants import HiddenLayer
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
@@ -16,9 +17,6 @@ from mlseg.runtime.progress import Tally, log
 from mlseg.runtime.settings import about
 from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
-from mlseg.search.aligner import Aligner
-from mlseg.search.vowel_table import header, measure, rows
-from mlseg.stages._sources import Dictionary, SourceSettings, read_sources
 
 
 class VowelSettings(SourceSettings, frozen=True, kw_only=True):
@@ -31,15 +29,6 @@ class VowelSettings(SourceSettings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.points or not all(point == 0 or 1 <= point <= 100 for point in self.points):
             raise ValueError("`points` are percentages from 0 to 100, such as 20,50,80")
-
-
-def _choose(known: list[str], wanted: tuple[str, ...], model: Path) -> set[str]:
-    chosen = {compose(name.strip()) for name in wanted} or set(filter(is_vowel, known))
-    if not chosen or chosen - set(known):
-        cause = f"has no phone {min(chosen - set(known))}" if chosen else "has no phone that is named like a vowel"
-        raise MlsegError(f"{model}: {cause}; give --phones some of {','.join(known)}")
-    log.info("measuring %s", " ".join(sorted(chosen)))
-    return chosen
 
 
 @stage
@@ -61,7 +50,7 @@ def vowels(
     with Output(out, "vowels", structs.replace(settings, allow_pipes=False)) as output:
         path = output.path("vowels.csv")
         trained, corpus = read_sources(data, model, lexicon, True, settings, output, workers, tally)
-        chosen = _choose(trained.lexicon.phones[len(RESERVED_PHONES) :], settings.phones, model)
+        chosen = choose_vowels(trained.lexicon.phones[len(RESERVED_PHONES) :], settings.phones, model)
         layer = HiddenLayer(trained) if settings.source == "joint" and trained.settings.formants else None
         if layer is None and settings.source == "joint":
             log.warning("%s: has no formant layer, so the formants are the tracker's alone", model)

@@ -1,1 +1,1 @@
-"""Statistics, updates, trees and adaptation."""
+"""Estimation: segmental EM, trees, LDA, boosted MMI, the frame classifier and the search's weights."""

@@ -8,15 +8,15 @@ from typing import Annotated
 
 import numpy as np
 
-from mlseg.features.corpus import Corpus, Item
-from mlseg.features.frontend import by_utterance, project, transformed
-from mlseg.features.normalise import mean_and_deviation
+from mlseg.corpus.corpus import Corpus, Item
 from mlseg.features.perturb import stretched, warp_matrix
-from mlseg.formants.network import Network, warm_cosine
 from mlseg.model.alignment import FRAMES, STATE, read_alignments
 from mlseg.model.classifier import Classifier
+from mlseg.model.frontend import by_utterance, project, split_at, transformed
 from mlseg.model.model import Model
 from mlseg.model.weights import with_network
+from mlseg.nn.network import Network
+from mlseg.nn.optimisers import warm_cosine
 from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import log, progress
 from mlseg.runtime.settings import Settings, about
@@ -29,7 +29,7 @@ _GROUPS = 8  # of a pool, perturbed apart
 _TAKEN = 0.5  # the share of a pool's frames that is used, since neighbours teach much the same
 _UNADAPTED = 0.1  # the share of utterances seen without their speaker's transform, as in a first pass
 _WEIGHT_DECAY = 0.05
-_SECOND_SHARE = 0.2
+_SECOND_SHARE = 0.2  # of the epochs and learning rate, when training goes on from an earlier classifier
 _CONTEXT_SIZE = 96
 _REPORTS = 5
 
@@ -52,11 +52,9 @@ def _perturbed(
     """The utterances' acoustic vectors, end to end; each one's state; and their lengths."""
     frontend, pieces, labels = model.frontend, [], []
     utterances = by_utterance(frontend.normalised(*items), items)
-    deviations = {item.speaker.name: item.speaker.cepstra for item in items}
-    deviations = {name: mean_and_deviation(sums, frontend.cepstra)[1] for name, sums in deviations.items()}
     for item, cepstra, alignment in zip(items, utterances, read_alignments(items), strict=True):
         if model.features is not None:
-            deviation = deviations[item.speaker.name]
+            deviation = frontend.cepstral_scale(item.speaker)[1]
             matrix = warp_matrix(model.features, round(1 + rng.uniform(-settings.warp, settings.warp), 2))
             cepstra = cepstra @ (deviation[:, None] * matrix / deviation)
         cepstra += settings.noise * rng.standard_normal(cepstra.shape[1], np.float32)
@@ -66,7 +64,7 @@ def _perturbed(
         labels.append(states)
     lengths = [len(piece) for piece in pieces]
     features = project(np.concatenate(pieces), frontend.matrix, lengths)
-    for item, own in zip(items, np.split(features, np.cumsum(lengths[:-1], dtype=int)), strict=True):
+    for item, own in zip(items, split_at(features, lengths), strict=True):
         if rng.random() > _UNADAPTED:
             own[:] = transformed(own, item.speaker.transform)
     return features, np.concatenate(labels), lengths
@@ -101,8 +99,18 @@ def _batches(
             yield features[seen].reshape(len(frames), -1), states[frames]
 
 
+def _usual_width(frames: int) -> int:
+    """A power law through the widths that suited held-out speakers: 320 for 42 minutes, and 640 for 5.4 hours."""
+    return 64 * round(float(np.clip(5.4 * frames**0.33, 192, 1024)) / 64)
+
+
+def _usual_epochs(frames: int) -> float:
+    """A power law through the epochs that suited the same two corpora: about 7, and about 3.4."""
+    return float(np.clip(720 / frames**0.37, 2, 12))
+
+
 def _untrained(model: Model, frames: int, settings: NetworkSettings) -> Classifier:
-    width, unit = settings.width or 64 * round(np.clip(5.4 * frames**0.33, 192, 1024) / 64), model.tree.unit_of_state
+    width, unit = settings.width or _usual_width(frames), model.tree.unit_of_state
     first_state = np.searchsorted(unit, np.arange(len(model.tree.roots) + 1))
     size = min(_CONTEXT_SIZE, int(np.diff(first_state).max()), width)
     outputs = len(model.tree.roots) + size
@@ -119,9 +127,10 @@ def train_classifier(
     """The model with a new classifier; or with `start` trained a little more, at a lower rate."""
     frames, share = corpus.frames, 1.0 if start is None else _SECOND_SHARE
     classifier = start or _untrained(model, frames, settings)
-    usual = float(np.clip(720 / frames**0.37, 2, 12))
+    usual = _usual_epochs(frames)
     epochs = settings.epochs or share * usual
     steps = max(1, round(epochs * frames / _BATCH))
+    # Dropout starts once the data is small enough to be seen more than four times.
     dropout = float(np.clip(0.03 * (usual - 4), 0, 0.2)) if settings.dropout < 0 else settings.dropout
     schedule = warm_cosine(share * settings.learning_rate, steps)
     trainer = WhitenedTrainer(classifier, schedule, _WEIGHT_DECAY, dropout, settings.seed)

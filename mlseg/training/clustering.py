@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.features.corpus import Item
-from mlseg.features.frontend import Frontend
+from mlseg.corpus.corpus import Item
 from mlseg.model.alignment import FRAMES, contexts_of, read_alignments
+from mlseg.model.frontend import Frontend
 from mlseg.model.parameters import whiteners
 from mlseg.model.tree import FIRST_SPEECH_PHONE, LEFT, PLACE, PLACES, RIGHT, Tree
 from mlseg.runtime.jit import Array
@@ -56,22 +56,17 @@ def sum_contexts(frontend: Frontend, tree: Tree, items: Sequence[Item]) -> Conte
 
 def _merges(points: Array) -> list[Array]:
     """Every cluster that Ward's method forms from the points, as a mask, from the first merge to the last."""
-    masks, centres, formed = np.eye(len(points), dtype=bool), points, []
-    while len(masks) > 1:
-        sizes = masks.sum(1)
-        norms = (centres**2).sum(1)
-        cost = (norms[:, None] + norms - 2 * centres @ centres.T) / (1 / sizes[:, None] + 1 / sizes)
-        np.fill_diagonal(cost, np.inf)
-        pair = list(np.unravel_index(cost.argmin(), cost.shape))
-        formed.append(masks[pair[0]] | masks[pair[1]])
-        masks = np.vstack([np.delete(masks, pair, 0), formed[-1]])
-        centres = np.vstack([np.delete(centres, pair, 0), points[formed[-1]].mean(0)])
-    return formed
+    from scipy.cluster.hierarchy import linkage  # here, since it is slow to import and most stages build no tree
+
+    masks = list(np.eye(len(points), dtype=bool))
+    for first, second in linkage(points, "ward")[:, :2].astype(int) if len(points) > 1 else ():
+        masks.append(masks[first] | masks[second])
+    return masks[len(points) :]
 
 
 class _Whitened(NamedTuple):
-    sums: Array  # as in ContextSums, in a space where the context's unit has unit covariance
-    unit_means: Array  # (units, D), where the average unit has
+    sums: Array  # as in ContextSums, in a space where the covariance of the context's unit is the identity
+    unit_means: Array  # (units, D), in a space where the covariance pooled over all units is the identity
 
 
 def _whiten(stats: ContextSums) -> _Whitened:
@@ -105,7 +100,7 @@ def broad_classes(stats: ContextSums, tree: Tree, count: int) -> Array:
 
 
 def _questions(tree: Tree, unit_means: Array) -> tuple[Array, list[Array]]:
-    """Sets of phones, then sets of places; and which of them may be asked of each subject."""
+    """The questions, as sets of phones and then of places in the word; and the ones that apply to each subject."""
     width, phones = tree.questions.shape[1], len(tree.first_unit) - 1
     clusters = [mask for points in _phone_points(tree, unit_means) for mask in _merges(points)[:-1]]
     sets = np.pad(np.unique(np.vstack([np.eye(phones, dtype=bool), *clusters]), axis=0), ((0, 0), (0, width - phones)))

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from mlseg.features.corpus import Corpus
+from mlseg.corpus.corpus import Corpus
 from mlseg.formats.bundle import Arrays
 from mlseg.model.model import Model
 from mlseg.model.posterior import hidden_tables
@@ -38,7 +38,7 @@ class TrainSettings(Settings, frozen=True, kw_only=True):
     ] = "viterbi"
     beam: Annotated[float, about("Search beam, in log-likelihood.", gt=0)] = ALIGNMENT_BEAM
     sum_beam: Annotated[float, about("Forward-backward sums segmentations this close to the best.", gt=0)] = 10.0
-    adapt: Annotated[bool, about("Train with an affine transform for each speaker; decoding then adapts too.")] = False
+    adapt: Annotated[bool, about("Speaker-adaptive training (SAT), with fMLLR; decoding then adapts too.")] = False
 
 
 @dataclass

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.features.corpus import Item
-from mlseg.features.frontend import by_utterance
+from mlseg.corpus.corpus import Item
+from mlseg.graph.graph import Graph
+from mlseg.lattice.forward_backward import arc_posteriors
 from mlseg.model.alignment import FRAMES, JUMP, STATE, read_alignments
+from mlseg.model.frontend import by_utterance
 from mlseg.model.posterior import Hidden, Observations, anchor_scores
 from mlseg.model.scorer import score_segments
 from mlseg.model.segments import best_components, every_component
@@ -18,8 +20,7 @@ from mlseg.model.tree import JUMPS
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.search.decoder import Decoder, Pass
-from mlseg.search.graph import Graph
-from mlseg.search.trellis import Trellis, arc_posteriors, best_path, link_segments
+from mlseg.search.trellis import Trellis, best_path, link_segments
 from mlseg.training.statistics import Statistics, accumulate
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mlseg.features.corpus import Corpus, Item
-from mlseg.features.frontend import make_frontend
+from mlseg.corpus.corpus import Corpus, Item
 from mlseg.formats.archive import read_entry
 from mlseg.language.lexicon import SILENCE, Lexicon
 from mlseg.model.alignment import conform, spread_phones
+from mlseg.model.frontend import make_frontend
 from mlseg.model.model import Model
 from mlseg.model.pronunciations import Pronunciations
 from mlseg.model.settings import ModelSettings

@@ -36,7 +36,7 @@ def split(parameters: Parameters, tree: Tree, settings: ModelSettings) -> Parame
     for name in ("frames", "segments", "weights"):
         arrays[name][halves] /= 2
     loading = parameters.loading[chosen]
-    spread = parameters.noise[chosen] + loading @ parameters.covariances[chosen, :1].sum(1) @ loading.mT
+    spread = parameters.frame_covariances(chosen)
     if settings.offsets == "none":
         # Only the hidden point can move. The ridge keeps it near, where the mapping hardly depends on it.
         inverse = np.linalg.solve(loading.mT @ loading + _RIDGE * np.eye(loading.shape[2]), loading.mT)

@@ -6,12 +6,13 @@ from itertools import product
 
 import numpy as np
 
-from mlseg.features.corpus import Corpus, Item
-from mlseg.features.frontend import Frontend
+from mlseg.corpus.corpus import Corpus, Item
 from mlseg.model.alignment import FRAMES, STATE, read_alignments
 from mlseg.model.basis import FAMILIES
+from mlseg.model.frontend import Frontend
 from mlseg.model.parameters import whiteners
 from mlseg.model.tree import FIRST_SPEECH_PHONE, Tree
+from mlseg.nn.optimisers import compass_search
 from mlseg.runtime.jit import Array
 from mlseg.runtime.workers import Workers
 from mlseg.training.clustering import group_sums
@@ -41,12 +42,8 @@ def best_rates(basis: str, sums: Array, squares: Array) -> tuple[float, ...]:
         return float(np.vdot(moments, np.linalg.solve(gram, moments)))
 
     low, high = np.array(family.rates).T
-    best, step = max(map(np.array, product(*np.linspace(low, high, _GRID).T)), key=explained), (high - low) / _GRID
-    for _ in range(_HALVINGS):
-        step, before = step / 2, None
-        while best is not before:
-            before = best
-            best = max([best, *(best + np.vstack([np.diag(step), -np.diag(step)])).clip(low, high)], key=explained)
+    start = max(map(np.array, product(*np.linspace(low, high, _GRID).T)), key=explained)
+    best = compass_search(explained, start, (high - low) / (2 * _GRID), (low, high), _HALVINGS)
     return tuple(best.round(3).tolist())
 
 

@@ -6,12 +6,12 @@ from functools import partial, reduce
 import numpy as np
 from msgspec.structs import replace
 
+from mlseg.corpus.corpus import Corpus
 from mlseg.features.anchors import ANCHORED_FORMANTS
 from mlseg.features.cepstra import MfccSettings
-from mlseg.features.corpus import Corpus
-from mlseg.features.frontend import Frontend, make_frontend
 from mlseg.model.alignment import conform, phones_of, spread_phones
 from mlseg.model.basis import FAMILIES, Basis, make_basis
+from mlseg.model.frontend import Frontend, make_frontend
 from mlseg.model.mappings import Layout, mapping_class
 from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
@@ -21,8 +21,8 @@ from mlseg.model.weights import first_weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.training.clustering import broad_classes, grow_tree, merge_contexts, sum_contexts
-from mlseg.training.discriminant import discriminant_matrix
 from mlseg.training.em import Trainer, TrainSettings
+from mlseg.training.lda import lda_matrix
 from mlseg.training.rates import find_rates
 from mlseg.training.store import keep_alignments, only_aligned, stored_alignments
 from mlseg.training.update import allowed_jumps
@@ -32,7 +32,10 @@ _FIRST_STEPS = 3  # for an intermediate layer to take shape before it is used to
 
 
 def leaves_for(frames: int) -> int:
-    """A tied state for each 6 seconds, or 4.5 in a large corpus. Past the most, mixtures take up the data."""
+    """A tied state for each 6 seconds, or 4.5 in a large corpus. Past 6,000 states, mixtures grow instead.
+
+    The two rates suited held-out speakers of corpora of 42 minutes and 5.4 hours.
+    """
     return min(int(frames / np.interp(frames, [250_000, 1_000_000], [600, 450])), 6000)
 
 
@@ -84,8 +87,8 @@ def flat_parameters(
 
 
 def count_tracks(corpus: Corpus, settings: ModelSettings) -> int:
-    if settings.tracks and (sums := corpus.items[0].speaker.formants) is not None:
-        return int(sums.shape[1])
+    if settings.tracks and (stats := corpus.items[0].speaker.formants) is not None:
+        return stats.dimension
     return ANCHORED_FORMANTS * (settings.formants + settings.amplitudes)
 
 
@@ -98,7 +101,7 @@ def _frontend(earlier: Trainer, settings: ModelSettings) -> tuple[Frontend, Corp
     if settings.projection == "lda":
         states, dimension = len(old.tree.unit_of_state), min(settings.lda_dimension, len(frontend.matrix))
         frontend = frontend._replace(
-            matrix=discriminant_matrix(frontend, only_aligned(corpus), states, dimension, earlier.workers)
+            matrix=lda_matrix(frontend, only_aligned(corpus), states, dimension, earlier.workers)
         )
     return frontend, corpus.with_transforms({})
 

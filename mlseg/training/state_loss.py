@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mlseg.formants.network import Loss, cross_entropy
 from mlseg.model.classifier import Classifier
+from mlseg.nn.losses import Loss, cross_entropy
 from mlseg.runtime.jit import Array, bare_kernel, float32
 
 _NEGLIGIBLE = 1e-4  # a probability too small to be worth its gradient

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mlseg.features.corpus import Corpus, Item
+from mlseg.corpus.corpus import Corpus, Item
 from mlseg.formats.archive import ArchiveWriter, read_archive, read_index
 from mlseg.model.alignment import read_alignments
+from mlseg.model.fmllr import write_transforms
 from mlseg.model.model import MODEL_FILE, Model, write_model
 from mlseg.model.validation import check_alignments, check_transform
 from mlseg.runtime.errors import MlsegError
@@ -33,16 +34,6 @@ def only_aligned(corpus: Corpus) -> Corpus:
 def stored_alignments(corpus: Corpus) -> Iterator[tuple[Item, Array]]:
     for shard in only_aligned(corpus).shards():
         yield from zip(shard, read_alignments(shard), strict=True)
-
-
-def write_transforms(output: Output, corpus: Corpus) -> None:
-    transforms = {
-        item.speaker.name: item.speaker.transform for item in corpus.items if item.speaker.transform is not None
-    }
-    if transforms:
-        with ArchiveWriter(output, "transforms") as archive:
-            for name, transform in transforms.items():
-                archive.write(name, transform)
 
 
 def save_model(output: Output, model: Model, corpus: Corpus | None = None) -> None:
@@ -76,9 +67,9 @@ def with_stored_alignments(folder: Path, model: Model, corpus: Corpus) -> Corpus
     transforms = dict(read_archive(path)) if path.exists() else {}
     try:
         for shard in only_aligned(corpus).shards():
-            check_alignments(read_alignments(shard), model)
+            check_alignments(read_alignments(shard), model.tree, model.settings, len(model.label_counts) // 2)
         for transform in transforms.values():
-            check_transform(transform, model)
+            check_transform(transform, model.frontend)
     except ValueError as error:
         raise MlsegError(f"{folder}: its ali.ark or transforms.ark is damaged or another model's ({error})") from None
     return corpus.with_transforms(transforms)

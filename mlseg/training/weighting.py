@@ -1,20 +1,22 @@
 """The weights between the terms of a path's score, chosen for the fewest expected word errors on held-out lattices."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from mlseg.language.wer import align_words
+from mlseg.lattice.lattice import END, SOURCE, START, TARGET, WORD, arc_scores, integers, oracle_path, posteriors
+from mlseg.lattice.mbr import confidence_line, weigh_words
 from mlseg.model.weights import Weights
+from mlseg.nn.optimisers import compass_search
 from mlseg.runtime.jit import Array
-from mlseg.search.consensus import confidence_line, weigh_words
-from mlseg.search.lattice import END, SOURCE, START, TARGET, WORD, arc_scores, integers, oracle_path, posteriors
 
-# Each setting's first step, and what moving that far from where it began must gain, in words, to be worth it.
+# The first step in each weight: additive for the word penalty, and in the logarithm for the others.
 _STEPS = {"lm": 0.25, "word_penalty": 1.0, "duration": 0.25, "network": 0.5}
-_CAUTION = 0.5
-_REACH = 2.5  # steps. Further off, a search would find bad paths that these lattices do not hold
+_STEP_SIZES = 4
+_CAUTION = 0.5  # a move of n steps from the start must gain this x n^2 correct words
+_REACH = 2.5  # the most steps; with weights further off, a search would find bad paths that these lattices lack
 _SHARPNESS = 1.5
 _CONFIDENCE_PRIOR = 2.0
 
@@ -43,22 +45,10 @@ def _chained(lattices: Sequence[Array]) -> Array:
     return chain
 
 
-def _doubt(lattice: Array, scores: Array) -> tuple[Array, float]:
+def _posteriors_and_entropy(lattice: Array, scores: Array) -> tuple[Array, float]:
     """The arcs' probabilities; and the entropy of the paths, plus one so that it can divide."""
     probability, total = posteriors(lattice, scores)
     return probability, 1 + max(0.0, total - probability @ scores)
-
-
-def _climb(gain: Callable[[Array], float], size: int) -> Array:
-    """Compass search from zero."""
-    point, best, step = np.zeros(size), gain(np.zeros(size)), 1.0
-    while step > 0.1:
-        before = best
-        for move in np.vstack([np.eye(size), -np.eye(size)]) * step:
-            if np.abs(point + move).max() <= _REACH and (value := gain(point + move)) > best:
-                point, best = point + move, value
-        step /= 1 if best > before else 2
-    return point
 
 
 def _calibrate(weights: Weights, lattices: Sequence[Array], references: Sequence[Sequence[int]]) -> Weights:
@@ -80,7 +70,7 @@ def choose_weights(start: Weights, lattices: Sequence[Array], references: Sequen
     chain = _chained(lattices)
     accuracy = np.concatenate([_accuracy(*pair) for pair in zip(lattices, references, strict=True)])
 
-    doubt = _doubt(chain, arc_scores(chain, start) * _SHARPNESS / start.lm)[1]
+    first_entropy = _posteriors_and_entropy(chain, arc_scores(chain, start) * _SHARPNESS / start.lm)[1]
 
     def moved(point: Array) -> Weights:
         moves = {name: float(step * distance) for (name, step), distance in zip(_STEPS.items(), point, strict=True)}
@@ -92,8 +82,9 @@ def choose_weights(start: Weights, lattices: Sequence[Array], references: Sequen
         weights = moved(point)
         scores = arc_scores(chain, weights) * _SHARPNESS / weights.lm
         for _ in range(3):  # hold the entropy still, or weights would gain just by making the scores larger
-            probability, entropy = _doubt(chain, scores)
-            scores *= entropy / doubt
+            probability, entropy = _posteriors_and_entropy(chain, scores)
+            scores *= entropy / first_entropy
         return float(probability @ accuracy - _CAUTION * point @ point)
 
-    return _calibrate(moved(_climb(gain, len(_STEPS))), lattices, references)
+    best = compass_search(gain, np.zeros(len(_STEPS)), np.ones(len(_STEPS)), (-_REACH, _REACH), _STEP_SIZES)
+    return _calibrate(moved(best), lattices, references)

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from mlseg.formants.network import Adam, Trainer
 from mlseg.model.classifier import Classifier
+from mlseg.nn.optimisers import Adam
+from mlseg.nn.trainer import NetworkTrainer
 from mlseg.runtime.jit import Array
 from mlseg.training.state_loss import state_loss
 
@@ -36,7 +37,7 @@ class WhitenedTrainer:
         self, classifier: Classifier, rate: Callable[[int], float], weight_decay: float, dropout: float, seed: int
     ) -> None:
         network, self._classifier = classifier.network, classifier
-        self._parts = [Trainer(network, dropout=dropout, seed=PARTS * seed + part) for part in range(PARTS)]
+        self._parts = [NetworkTrainer(network, dropout=dropout, seed=PARTS * seed + part) for part in range(PARTS)]
         self._context_slopes = np.zeros((PARTS, *classifier.contexts.shape), np.float32)
         self._adams = [Adam(layer, rate, weight_decay) for layer in network.layers]
         self._context_adam = Adam(classifier.contexts, lambda step: _CONTEXT_RATE * rate(step), weight_decay)
@@ -63,7 +64,8 @@ class WhitenedTrainer:
         """Learn from one batch. Returns its cross entropy before the update."""
         losses = map(partial(state_loss, self._classifier), np.array_split(states, PARTS), self._context_slopes)
         values = [
-            value for value, _ in threads.map(Trainer.gradient, self._parts, np.array_split(inputs, PARTS), losses)
+            value
+            for value, _ in threads.map(NetworkTrainer.gradient, self._parts, np.array_split(inputs, PARTS), losses)
         ]
         list(threads.map(self._update, range(len(self._adams) + 1)))
         return float(np.mean(values))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import soundfile
 
-from mlseg.formats.corpora import CorpusSettings, an4, librispeech
+from mlseg.corpus.readers import CorpusSettings, an4, librispeech
 from mlseg.formats.datadir import Utterance
 from mlseg.language.lexicon import Lexicon, read_lexicon
 

@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mlseg.features.cepstra import MfccSettings
-from mlseg.features.frontend import Frontend
 from mlseg.formats.bundle import Arrays
+from mlseg.model.frontend import Frontend
 from mlseg.model.settings import ModelSettings
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array

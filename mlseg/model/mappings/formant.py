@@ -17,8 +17,8 @@ import numpy as np
 
 from mlseg.features.anchors import ANCHORED_FORMANTS
 from mlseg.features.cepstra import MfccSettings, cosine_transform, mel_filters
-from mlseg.features.frontend import WINDOW
 from mlseg.formats.bundle import Arrays
+from mlseg.model.frontend import WINDOW
 from mlseg.model.mappings import Layout, Moments, linear
 from mlseg.model.mappings._curved import CurvedMapping
 from mlseg.runtime.errors import MlsegError
@@ -47,18 +47,20 @@ class Mapping(CurvedMapping):
         frontend, features = layout.frontend, layout.features
         if features is None or not layout.settings.formants:
             raise MlsegError("the formant mapping needs `formants: true`, and features made by `mlseg mfcc`")
-        tracks, own = frontend.formants.shape[1], slice(ANCHORED_FORMANTS)
+        tracks, own = frontend.tracks, slice(ANCHORED_FORMANTS)
         # The straight line, in each track, that the anchors describe; at the two times.
         lines = np.kron(np.stack([np.ones(len(WINDOW)), WINDOW]), np.eye(tracks))
         level, slope = np.split(np.linalg.pinv(lines @ frontend.anchor_matrix.astype(float), 1e-6), 2, axis=1)
-        reading = (level[:, None, own] + _TIMES[:, None] * slope[:, None, own]) * np.sqrt(frontend.formants[1, own])
+        reading = (level[:, None, own] + _TIMES[:, None] * slope[:, None, own]) * np.sqrt(
+            frontend.formants.variance[own]
+        )
         shares = 0.5 + WINDOW / (2 * _TIMES[:, None])
         projection = np.tensordot(shares, frontend.matrix.reshape(len(WINDOW), -1, frontend.dimension), 1)
         heights = 2 / ORDERS * np.exp(-np.pi * np.outer(BANDWIDTHS, ORDERS) / features.rate)
-        waves = heights[..., None] * (mel_warp(features) / np.sqrt(frontend.cepstra[1]) @ projection)[:, None]
+        waves = heights[..., None] * (mel_warp(features) / np.sqrt(frontend.cepstra.variance) @ projection)[:, None]
         return {
             "fixed_reading": np.pad(reading.reshape(len(reading), -1), ((0, layout.settings.free_dimensions), (0, 0))),
-            "fixed_angles": np.tile(2 * np.pi * np.exp(frontend.formants[0, own]) / features.rate, len(_TIMES)),
+            "fixed_angles": np.tile(2 * np.pi * np.exp(frontend.formants.mean[own]) / features.rate, len(_TIMES)),
             "fixed_waves": waves.reshape(-1, len(ORDERS), frontend.dimension),
             "depths": np.ones((layout.classes, ANCHORED_FORMANTS)),
         }

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mlseg.formants.network import Network, Trainer, warm_cosine
 from mlseg.formats.bundle import Arrays
 from mlseg.model.mappings import Layout, Moments
 from mlseg.model.mappings._curved import CurvedMapping
+from mlseg.nn.network import Network
+from mlseg.nn.optimisers import warm_cosine
+from mlseg.nn.trainer import NetworkTrainer
 from mlseg.runtime.jit import Array
 
 _STEPS, _RATE = 30, 3e-3  # of Adam, in each M-step
@@ -22,7 +24,7 @@ def _improve(network: Network, moments: Moments) -> Array:
         value, gradient = single.error(outputs.reshape(*moments.points.shape[:2], -1))
         return value, gradient.reshape(outputs.shape)
 
-    trainer, kept = Trainer(network, warm_cosine(_RATE, _STEPS, 0.2)), network.parameters.copy()
+    trainer, kept = NetworkTrainer(network, warm_cosine(_RATE, _STEPS, 0.2)), network.parameters.copy()
     for _ in range(_STEPS * bool(len(inputs))):
         before = network.parameters.copy()
         if (value := trainer.step(inputs, loss)) < best:

@@ -1,0 +1,1 @@
+"""Forced alignment for people to use: boundaries, confidences, suspects and vowel measurements."""

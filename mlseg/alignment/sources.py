@@ -1,0 +1,114 @@
+"""What `align` and `vowels` share: reading whatever the user has, and a model that knows its words."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import structs
+
+from mlseg.corpus.bandwidth import native_rates, warn_if_muffled, warn_if_narrow
+from mlseg.corpus.corpus import Corpus, read_corpus
+from mlseg.corpus.pieces import Piece, corpus_of
+from mlseg.corpus.readers import FolderSettings, folder
+from mlseg.features.cepstra import MfccSettings, utterance_cepstra
+from mlseg.formats.datadir import Utterance, read_data
+from mlseg.language.spelling import missing_words
+from mlseg.model.model import Model, model_folder, read_model
+from mlseg.model.vocabulary import is_spelt, with_broad_noise, with_lexicon, with_spellings
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.output import Output
+from mlseg.runtime.progress import Tally, log, progress
+from mlseg.runtime.settings import about
+from mlseg.runtime.workers import Workers
+from mlseg.search.passes import ALIGNMENT_BEAM
+
+Dictionary = Annotated[Path | None, "More words, or other pronunciations, in the model's phones."]
+
+
+class SourceSettings(FolderSettings, frozen=True, kw_only=True):
+    channel: Annotated[int | None, about("Channel to read: 0 is left.  [default: a mix of those with sound]")] = None
+    allow_pipes: Annotated[bool, about("Run the shell commands in a data directory's wav.scp.")] = False
+    beam: Annotated[float, about("Search beam, in log-likelihood; widened if it loses the path.", gt=0)] = (
+        ALIGNMENT_BEAM
+    )
+    sharpen: Annotated[bool, about("Move each boundary to the sharpest change of sound near it.")] = True
+
+
+def _analyse(features: MfccSettings, formants: bool, utterance: Utterance) -> Piece | str:
+    try:
+        piece = Piece(utterance, utterance_cepstra(utterance, features))
+        if not formants:
+            return piece
+        from mlseg.formants.tracker import FormantSettings, track_utterance
+
+        settings = FormantSettings(channel=features.channel, allow_pipes=features.allow_pipes)
+        return piece._replace(tracks=track_utterance(utterance, settings, features.rate))
+    except MlsegError as error:
+        return str(error)
+
+
+def _utterances(data: Path, settings: SourceSettings, output: Output, stage: str) -> list[Utterance]:
+    unmatched: list[str] = []
+    utterances = read_data(data) if (data / "wav.scp").is_file() else folder.read(data, settings, unmatched.append)
+    folder.list_unmatched(output, unmatched, f"{stage}.unmatched")
+    if all(utterance.words is None for utterance in utterances):
+        raise MlsegError(f"{data}: found no recordings with transcripts; see `mlseg prepare --help`")
+    return utterances
+
+
+def _from_audio(
+    data: Path, model: Model, formants: bool, settings: SourceSettings, output: Output, workers: Workers, tally: Tally
+) -> Corpus:
+    if model.features is None:
+        raise MlsegError(f"{data}: has no features, and the model was trained on another toolkit's")
+    features = structs.replace(model.features, channel=settings.channel, allow_pipes=settings.allow_pipes)
+    utterances = _utterances(data, settings, output, tally.stage)
+    warn_if_narrow(native_rates(utterances, settings.allow_pipes, workers), features)
+
+    def pieces() -> Iterator[Piece]:
+        results = progress(workers.map(partial(_analyse, features, formants), utterances), len(utterances), "reading")
+        for utterance, piece in zip(utterances, results, strict=True):
+            if isinstance(piece, str) or utterance.words is None:
+                tally.fail(utterance.id, piece if isinstance(piece, str) else f"{data}: has no transcript in `text`")
+            else:
+                yield piece
+
+    corpus = corpus_of(pieces(), model.features, output.scratch / "whole", workers)
+    if not corpus.items:
+        tally.finish()
+    return corpus
+
+
+def read_sources(
+    data: Path,
+    model: Path,
+    lexicon: Path | None,
+    formants: bool,
+    settings: SourceSettings,
+    output: Output,
+    workers: Workers,
+    tally: Tally,
+) -> tuple[Model, Corpus]:
+    """DATA's own archives are used if it has them. Otherwise the model's features are computed, and not kept."""
+    trained = read_model(model_folder(model))
+    spelt = is_spelt(trained.lexicon)
+    if lexicon is not None:
+        trained = with_lexicon(trained, lexicon)
+    has_all = (data / "feats.scp").is_file() and (not formants or (data / "formants.scp").is_file())
+    if has_all and settings.channel is None:
+        corpus = read_corpus(data, workers, tally, formants=formants, text=True)
+    else:
+        corpus = _from_audio(data, trained, formants, settings, output, workers, tally)
+    warn_if_muffled(corpus, trained.frontend.cepstra.mean)
+    sentences = [item.utterance.words or () for item in corpus.items]
+    if spelt:
+        trained = with_spellings(trained, sentences)
+    if missing := missing_words(trained.lexicon, sentences):
+        name = f"{tally.stage}.missing"
+        output.write_text(name, "".join(f"{word} {count}\n" for word, count in missing.most_common()))
+        log.warning(
+            "%d words (%d tokens) have no pronunciation and count as spoken noise; see %s, and add them with --lexicon",
+            *(len(missing), missing.total(), output.folder / name),
+        )
+    return with_broad_noise(trained), corpus

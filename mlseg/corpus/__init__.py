@@ -1,0 +1,1 @@
+"""Corpora: reading them as they are published or kept, checking and dividing them, and indexing their archives."""

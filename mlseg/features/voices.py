@@ -1,0 +1,129 @@
+"""Cutting a long recording at its pauses, and grouping the pieces by voice with the Bayesian information criterion."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from mlseg.features.cmvn import has_sound
+from mlseg.runtime.jit import Array
+
+Span = tuple[int, int]  # a first frame, and the one after the last
+_PIECE, _PHRASE = (300, 2000), (100, 400)  # the fewest and most frames
+_PAUSE_FRAMES = 31
+_VOICE_CEPSTRA = 13
+_VOICE_PENALTY = 3.0  # times the Bayesian information criterion's, which takes frames to be independent
+_PHRASES_COMPARED = 2000
+_FIRST_GROUP = 4  # phrases
+_ROUNDS = 2
+_SWITCH = 60.0  # the cost of a change of voice at a pause, in log-likelihood; elsewhere it is up to five times this
+_DEEP_PAUSE = 5.0  # in log energy, below the speech around it
+
+
+def _pause_level(cepstra: Array) -> Array:
+    """The mean level of the third of a second around each frame."""
+    level = np.convolve(cepstra[:, 0], np.ones(_PAUSE_FRAMES) / _PAUSE_FRAMES)
+    return level[_PAUSE_FRAMES // 2 :][: len(cepstra)]
+
+
+def _split(level: Array, span: Span, shortest: int, longest: int) -> list[Span]:
+    """Divide the span where it is quietest, and so on, until no piece is too long."""
+    pieces, waiting = [], [span]
+    while waiting:
+        begin, end = waiting.pop()
+        if end - begin <= longest:
+            pieces.append((begin, end))
+            continue
+        margin = max(shortest, (end - begin) // 8)
+        cut = begin + margin + int(level[begin + margin : end - margin].argmin())
+        waiting += [(cut, end), (begin, cut)]
+    return pieces
+
+
+def _moments(cepstra: Array) -> Array:
+    """The sum of z z' over the louder frames, where z is a frame's cepstra and a one."""
+    cepstra = cepstra[sound] if (sound := has_sound(cepstra)).any() else cepstra
+    quiet, loud = np.percentile(cepstra[:, 0], [5, 95])
+    speech = cepstra[cepstra[:, 0] >= quiet + 0.3 * (loud - quiet), :_VOICE_CEPSTRA]
+    extended = np.column_stack([speech, np.ones(len(speech))])
+    return extended.T @ extended
+
+
+def _regularised(moments: Array) -> Array:
+    """Moments for one frame, with a floor under the variances."""
+    return moments / moments[..., -1:, -1:] + np.diag([*np.ones(moments.shape[-1] - 1), 0])
+
+
+def _misfit(moments: Array) -> Array:
+    """Minus the log-likelihood of frames under their own Gaussian, but for a constant a frame."""
+    return 0.5 * moments[..., -1, -1] * np.linalg.slogdet(_regularised(moments))[1]
+
+
+def _cluster(moments: Array) -> Array:
+    count, size, _ = moments.shape
+    labels, own, costs = np.arange(count), _misfit(moments), np.full((count, count), np.inf)
+
+    def compare(one: int, others: Array) -> None:
+        joined = moments[one] + moments[others]
+        penalty = _VOICE_PENALTY * size * (size + 1) / 4 * np.log(joined[:, -1, -1])
+        costs[one, others] = costs[others, one] = _misfit(joined) - own[one] - own[others] - penalty
+
+    for one in range(1, count):
+        compare(one, np.arange(one))
+    while costs.min() < 0:
+        kept, merged = sorted(divmod(int(costs.argmin()), count))
+        moments[kept] += moments[merged]
+        own[kept], labels[labels == merged] = _misfit(moments[kept]), kept
+        costs[merged] = costs[:, merged] = np.inf
+        compare(kept, np.setdiff1d(labels, [kept]))
+    return labels
+
+
+def _relabel(moments: Array, labels: Array, switching: Array) -> Array:
+    """The best sequence of voices, each a Gaussian fitted to its present phrases. A change before a phrase costs."""
+    voices = np.stack([moments[labels == label].sum(0) for label in np.unique(labels)])
+    voices = _regularised(voices)
+    costs = moments.reshape(len(moments), -1) @ np.linalg.inv(voices).reshape(len(voices), -1).T
+    costs = 0.5 * (costs + moments[:, -1, -1, None] * np.linalg.slogdet(voices)[1])
+    totals, origins = np.zeros(len(voices)), np.empty(costs.shape, int)
+    for at, cost in enumerate(costs):
+        changed = totals.min() + switching[at]
+        origins[at] = np.where(totals <= changed, np.arange(len(voices)), totals.argmin())
+        totals = np.minimum(totals, changed) + cost
+    path = [int(totals.argmin())]
+    for row in origins[:0:-1]:
+        path.append(row[path[-1]])
+    return np.array(path[::-1])
+
+
+def _voices(moments: Array, switching: Array) -> Array:
+    labels = np.arange(len(moments)) // _FIRST_GROUP
+    for _ in range(_ROUNDS):
+        labels = _relabel(moments, labels, switching)
+        kept, labels = np.unique(labels, return_inverse=True)
+        labels = _cluster(np.stack([moments[labels == label].sum(0) for label in range(len(kept))]))[labels]
+    return _relabel(moments, labels, switching)
+
+
+def split_by_voice(cepstra: Array) -> list[tuple[int, int, int]]:
+    """The first frame, end and voice of pieces of up to 20 s, which are cut at pauses and where the voice changes.
+
+    Pieces that sound alike share a voice, so that each is normalised and adapted to apart. This errs towards too many
+    voices, which costs little. It does not say who spoke.
+    """
+    if len(cepstra) <= _PIECE[1]:
+        return [(0, len(cepstra), 0)]
+    level = _pause_level(cepstra)
+    phrases = np.array(_split(level, (0, len(cepstra)), *_PHRASE))
+    moments = np.stack([_moments(cepstra[begin:end]) for begin, end in phrases])
+    speech = moments[:, 0, -1] / moments[:, -1, -1]
+    depth = (np.minimum(speech, np.roll(speech, 1)) - level[phrases[:, 0]]) / _DEEP_PAUSE
+    switching = _SWITCH * (1 + 4 * (1 - depth).clip(0, 1))
+    batches = np.array_split(np.arange(len(phrases)), -(-len(phrases) // _PHRASES_COMPARED))
+    voices = np.concatenate([batch[0] + _voices(moments[batch], switching[batch]) for batch in batches])
+    firsts = np.flatnonzero(np.diff(voices, prepend=-1))
+    turns = pairwise([*phrases[firsts, 0].tolist(), len(cepstra)])
+    return [
+        (*span, voice)
+        for turn, voice in zip(turns, voices[firsts].tolist(), strict=True)
+        for span in _split(level, turn, *_PIECE)
+    ]

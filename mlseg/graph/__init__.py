@@ -1,0 +1,1 @@
+"""Decoding graphs, from a transcript, a grammar or an n-gram."""

@@ -1,0 +1,1 @@
+"""Word lattices: paths, posteriors, rescoring and minimum Bayes risk (MBR) decoding."""

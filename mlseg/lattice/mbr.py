@@ -1,0 +1,154 @@
+"""Minimum Bayes risk (MBR) decoding and word confidences, by aligning a whole lattice with one sentence.
+
+The recursion is that of Xu, Povey, Mangu and Zhu (2011). The sentence has an empty slot on each side of every word.
+Each slot takes the word most often aligned with it, until none changes.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from mlseg.lattice.lattice import (
+    END,
+    NETWORK,
+    SOURCE,
+    START,
+    TARGET,
+    WORD,
+    arc_scores,
+    best_paths,
+    integers,
+    posteriors,
+)
+from mlseg.model.weights import Weights
+from mlseg.runtime.jit import Array, bare_helper, bare_kernel, int64
+
+_ROUNDS = 5
+_PART_ARCS = 1000
+_UNLIKELY = 1e-40
+_INSERTION = 1 + 1e-5  # so that a tie puts a word in an empty slot
+_MATCHED, _INSERTED, _DELETED = 0.0, 1.0, 2.0
+_FACTS = 4  # of an arc: 1, start, end and network score
+_USUAL_FRAMES = 30
+
+
+class Word(NamedTuple):
+    word: int
+    start: int  # frames
+    end: int
+    confidence: float
+
+
+class _Arcs(NamedTuple):
+    source: Array
+    target: Array
+    word: Array  # numbered within the part; 0 is silence
+    share: Array  # of the probability of reaching the target
+    facts: Array  # (arcs, _FACTS)
+
+
+@bare_helper
+def _follow(before: Array, word: int, slots: Array, work: Array) -> None:
+    """One row of the edit distance: its errors in work[0], and its moves in work[1]."""
+    insertion = _INSERTION * (word > 0)
+    work[0, 0], work[1, 0] = before[0] + insertion, _INSERTED
+    for q in range(1, len(before)):
+        errors, move = before[q - 1] + (word != slots[q - 1]), _MATCHED
+        if before[q] + insertion < errors:
+            errors, move = before[q] + insertion, _INSERTED
+        if work[0, q - 1] + (slots[q - 1] > 0) < errors:
+            errors, move = work[0, q - 1] + (slots[q - 1] > 0), _DELETED
+        work[0, q], work[1, q] = errors, move
+
+
+@bare_kernel
+def _vote(arcs: _Arcs, slots: Array, errors: Array, mass: Array, work: Array, votes: Array) -> None:
+    """Add to `votes` (slots, words, _FACTS) the probability that each word fills each slot, times its facts."""
+    for arc in range(len(arcs.word)):
+        _follow(errors[arcs.source[arc]], int64(arcs.word[arc]), slots, work)
+        for q in range(len(slots) + 1):
+            errors[arcs.target[arc], q] += arcs.share[arc] * work[0, q]
+    for arc in range(len(arcs.word) - 1, -1, -1):
+        source, word, carried = arcs.source[arc], int64(arcs.word[arc]), 0.0
+        _follow(errors[source], word, slots, work)
+        for q in range(len(slots), -1, -1):
+            carried += arcs.share[arc] * mass[arcs.target[arc], q]
+            if work[1, q] == _MATCHED:
+                for column in range(_FACTS):
+                    votes[q - 1, word, column] += carried * arcs.facts[arc, column]
+            if work[1, q] != _DELETED:
+                mass[source, q - (work[1, q] == _MATCHED)] += carried
+                carried = 0.0
+
+
+def _parts(source: Array, target: Array) -> Iterator[tuple[int, int]]:
+    """Runs of arcs between nodes that every path crosses, so that a long lattice costs no more than its pieces."""
+    ends = np.flatnonzero(np.maximum.accumulate(target)[:-1] == np.minimum.accumulate(source[::-1])[-2::-1]) + 1
+    ends = ends[np.unique(ends // _PART_ARCS, return_index=True)[1][1:]]
+    return pairwise([0, *ends.tolist(), len(source)])
+
+
+def _agree(lattice: Array, probability: Array, sentence: Array, rounds: int) -> Array:
+    """Rows of word, posterior, start, end and network score."""
+    source, target, word = integers(lattice, SOURCE, TARGET, WORD)
+    nodes, (source, target) = np.unique(np.stack([source, target]), return_inverse=True)
+    vocabulary = np.unique(np.append(word, 0))
+    facts = np.column_stack([np.ones(len(word)), lattice[:, [START, END, NETWORK]]])
+    share = probability / np.bincount(target, probability)[target]
+    arcs = _Arcs(source, target, np.searchsorted(vocabulary, word), share, facts)
+    chosen = np.searchsorted(vocabulary, sentence)
+    for remaining in range(rounds, -1, -1):
+        slots = np.zeros(2 * np.count_nonzero(chosen) + 1, np.int64)
+        slots[1::2] = chosen[chosen > 0]
+        errors, mass = np.zeros((2, len(nodes), len(slots) + 1))
+        errors[0, 1:], mass[-1, -1] = (slots > 0).cumsum(), 1
+        votes = np.zeros((len(slots), len(vocabulary), _FACTS))
+        _vote(arcs, slots, errors, mass, np.empty((2, len(slots) + 1)), votes)
+        votes[:, 0, 0] = 1 - votes[:, 1:, 0].sum(1)
+        if not remaining or np.array_equal(chosen := votes[:, :, 0].argmax(1), slots):
+            break
+    found = votes[np.arange(len(slots)), slots][slots > 0]
+    return np.column_stack([vocabulary[slots[slots > 0]], found[:, 0], found[:, 1:] / found[:, :1].clip(1e-300)])
+
+
+def weigh_words(lattice: Array, weights: Weights, minimum_risk: bool = True) -> tuple[Array, Array]:
+    """Rows of word, start and end; and for each, the evidence that `confidence_line` weighs."""
+    scores = arc_scores(lattice, weights)
+    best = np.zeros(len(lattice), bool)
+    best[next(best_paths(lattice, scores))[0]] = True
+    probability = posteriors(lattice, scores * weights.sharpness / weights.lm)[0].clip(_UNLIKELY)
+    source, target, word = integers(lattice, SOURCE, TARGET, WORD)
+    rows = np.concatenate(
+        [
+            _agree(lattice[begin:end], probability[begin:end], word[begin:end][best[begin:end]], _ROUNDS * minimum_risk)
+            for begin, end in _parts(source, target)
+        ]
+    )
+    if not minimum_risk:
+        rows[:, 2:4] = lattice[best & (word > 0)][:, [START, END]]
+    steps = np.arange(len(rows))
+    starts = np.maximum.accumulate(rows[:, 2].round() - steps) + steps  # averaged times may overlap a little
+    ends = np.minimum(np.maximum(rows[:, 3].round(), starts + 1), np.append(starts[1:], np.inf)[: len(rows)])
+    odds, frames = log_odds(rows[:, 1]), ends - starts
+    beside = 0.5 * (odds.take(steps - 1, mode="clip") + odds.take(steps + 1, mode="clip"))
+    evidence = [odds, np.ones(len(rows)), beside, np.log(frames / _USUAL_FRAMES), rows[:, 4] / frames]
+    return np.column_stack([rows[:, 0], starts, ends]).astype(int), np.column_stack(evidence)
+
+
+def log_odds(posterior: Array) -> Array:
+    """Softened at both ends, since a lattice is pruned and so cannot tell 0.999 from 1."""
+    posterior = posterior.clip(0, 1)
+    return np.log((posterior + 0.01) / (1.01 - posterior))
+
+
+def confidence_line(weights: Weights) -> Array:
+    return np.array([weights.confidence_slope, weights.confidence_shift, *weights.confidence_cues])
+
+
+def mbr_decode(lattice: Array, weights: Weights, minimum_risk: bool = True) -> list[Word]:
+    """The words with the fewest expected errors, or else those of the best path."""
+    rows, evidence = weigh_words(lattice, weights, minimum_risk)
+    confidences = 0.5 + 0.5 * np.tanh(0.5 * evidence @ confidence_line(weights)).clip(-0.998, 0.998)
+    return [Word(word, start, end, float(c)) for (word, start, end), c in zip(rows.tolist(), confidences, strict=True)]

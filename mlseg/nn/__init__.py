@@ -1,0 +1,1 @@
+"""Neural networks in numpy, and the optimisers that train them."""

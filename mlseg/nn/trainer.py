@@ -1,0 +1,57 @@
+"""Back-propagation through a feed-forward network, with dropout."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mlseg.nn.losses import Loss
+from mlseg.nn.network import Network
+from mlseg.nn.optimisers import Adam
+from mlseg.runtime.jit import Array
+
+
+class NetworkTrainer:
+    """Trains a network in place by Adam, with dropout of hidden units."""
+
+    def __init__(
+        self,
+        network: Network,
+        rate: float | Callable[[int], float] = 1e-3,
+        *,
+        weight_decay: float = 0.0,
+        dropout: float = 0.0,
+        seed: int = 0,
+    ) -> None:
+        self.network = network
+        self._adam = Adam(network.parameters, rate, weight_decay)
+        self._dropped = round(256 * dropout)
+        self._boost = np.float32(256 / (256 - self._dropped))
+        self._rng = np.random.default_rng(seed)
+        self.slopes = Network(network.sizes)  # the last gradient
+        self.seen: list[Array] = []  # each layer's input in the last batch
+
+    def _drop(self, values: Array) -> None:
+        draws = self._rng.bit_generator.random_raw(values.size // 8 + 1).view(np.uint8)[: values.size]
+        values *= draws.reshape(values.shape) >= self._dropped
+        values *= self._boost
+
+    def gradient(self, inputs: Array, loss: Loss) -> tuple[float, Array]:
+        """A batch's loss, and its gradient with respect to `network.parameters`, which the next call overwrites."""
+        self.seen = layers = self.network.activations(inputs, self._drop if self._dropped else None)
+        value, error = loss(layers.pop())
+        error = np.asarray(error, np.float32)
+        for n in reversed(range(len(layers))):
+            np.matmul(layers[n].T, error, out=self.slopes.weights[n])
+            np.matmul(np.ones(len(error), np.float32), error, out=self.slopes.biases[n])
+            if n > 0:
+                error = error @ self.network.weights[n].T
+                error *= layers[n] > 0
+                if self._dropped:
+                    error *= self._boost
+        return value, self.slopes.parameters
+
+    def step(self, inputs: Array, loss: Loss) -> float:
+        """Learn from one batch. Returns its loss before the update."""
+        value, gradient = self.gradient(inputs, loss)
+        self._adam.descend(gradient)
+        return value
