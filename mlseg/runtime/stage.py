@@ -11,6 +11,7 @@ from mlseg.runtime.pool import start_workers
 from mlseg.runtime.settings import Settings, load_settings
 
 R = TypeVar("R")
+Names = str | tuple[str, ...]
 
 
 def takes_path(parameter: inspect.Parameter) -> bool:
@@ -29,9 +30,10 @@ class Stage(Generic[R]):
     ends with an example. The command prints a result that is not None.
     """
 
-    def __init__(self, function: Callable[..., R]) -> None:
+    def __init__(self, function: Callable[..., R], source: Names = (), writes: Names = ()) -> None:
         functools.update_wrapper(self, function)
         self.function = function
+        self.source, self.writes = ((names,) if isinstance(names, str) else names for names in (source, writes))
         self.parameters = dict(inspect.signature(function).parameters)
         settings = self.parameters.pop("settings", None)
         self.settings: type[Settings] = settings.annotation if settings else Settings
@@ -73,5 +75,10 @@ class Stage(Generic[R]):
             raise MlsegError("out of memory; try fewer --jobs, a narrower beam or a smaller model") from error
 
 
-def stage(function: Callable[..., R]) -> Stage[R]:
-    return Stage(function)
+def stage(source: Names = (), writes: Names = ()) -> Callable[[Callable[..., R]], Stage[R]]:
+    """Make a function a stage.
+
+    `writes` names the parameters that are outputs; every other path is an input. `source` names the principal input,
+    or several candidates, of which the first that is given counts.
+    """
+    return lambda function: Stage(function, source, writes)

@@ -18,7 +18,7 @@ from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
 
 
-@stage
+@stage(source="data", writes="out")
 def align(
     data: Path, model: Path, out: Path, *, lexicon: Dictionary = None, settings: AlignSettings, workers: Workers
 ) -> None:

@@ -23,7 +23,7 @@ class DecodeSettings(SearchSettings, frozen=True, kw_only=True):
     ] = True
 
 
-@stage
+@stage(source="data", writes="out")
 def decode(data: Path, model: Path, graph: Path, out: Path, *, settings: DecodeSettings, workers: Workers) -> None:
     """Recognise the speech in DATA, writing lattices and the best words (hyp.txt) to the folder OUT.
 

@@ -46,7 +46,7 @@ def _mfcc_rate(data: Path | None) -> int:
     return load_settings(MfccSettings, saved).rate
 
 
-@stage
+@stage(source="sources", writes=("csv", "praat", "out"))
 def formants(
     *sources: Path,
     csv: Annotated[Path | None, "Write the tracks to this CSV file."] = None,

@@ -15,7 +15,7 @@ from mlseg.runtime.settings import Settings
 from mlseg.runtime.stage import stage
 
 
-@stage
+@stage(source="model", writes="out")
 def graph(
     model: Path,
     out: Path,

@@ -24,7 +24,7 @@ _SHARD_FRAMES = 20_000
 _SUM_BEAM = 8.0
 
 
-@stage
+@stage(source="data", writes="out")
 def infer(
     data: Path,
     model: Path,

@@ -19,7 +19,7 @@ class Description(dict[str, Any]):
         return yaml.safe_dump(dict(self), sort_keys=False, allow_unicode=True).rstrip()
 
 
-@stage
+@stage()
 def info(path: Path, *, json: Annotated[bool, "Print JSON."] = False) -> Description:
     """Describe PATH: a model, a graph, a Kaldi archive (.ark) or its index (.scp). A folder stands for its main file.
 

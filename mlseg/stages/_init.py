@@ -15,7 +15,7 @@ from mlseg.training.flat import flat_start
 from mlseg.training.start import check_settings, rebuild
 
 
-@stage
+@stage(source="data", writes="model")
 def init(
     data: Path,
     model: Path,

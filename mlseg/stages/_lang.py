@@ -19,7 +19,7 @@ class LangSettings(Settings, frozen=True):
     )
 
 
-@stage
+@stage(source=("text", "lexicon", "lm"), writes="out")
 def lang(
     out: Path,
     *,

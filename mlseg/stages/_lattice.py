@@ -22,7 +22,7 @@ class LatticeSettings(WeightOverrides, frozen=True, kw_only=True):
     n: Annotated[int, about("Word sequences for each utterance, for nbest.", ge=1)] = 10
 
 
-@stage
+@stage(source="lattices", writes="out")
 def lattice(
     action: Action,
     lattices: Path,

@@ -18,7 +18,7 @@ class LmSettings(Settings, frozen=True):
     plain: Annotated[bool, about("TEXT has one sentence a line, with no ids.")] = False
 
 
-@stage
+@stage(source="text", writes="out")
 def lm(
     text: Path,
     out: Path,

@@ -17,7 +17,7 @@ from mlseg.runtime.workers import Workers
 _MAX_BATCH = 16
 
 
-@stage
+@stage(source="data", writes="data")
 def mfcc(data: Path, *, settings: MfccSettings, workers: Workers) -> None:
     """Compute mel-frequency cepstra for the data directory DATA, into DATA/feats.ark and feats.scp.
 

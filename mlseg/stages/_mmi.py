@@ -12,7 +12,7 @@ from mlseg.training.mmi import MmiSettings, train_mmi
 from mlseg.training.store import only_aligned
 
 
-@stage
+@stage(source="data", writes="model")
 def mmi(data: Path, start: Path, graph: Path, model: Path, *, settings: MmiSettings, workers: Workers) -> None:
     """Train the model START on DATA by boosted MMI, and write the result to the folder MODEL.
 

@@ -15,7 +15,7 @@ from mlseg.training.em import Trainer
 from mlseg.training.store import only_aligned, save_model
 
 
-@stage
+@stage(source="data", writes="model")
 def network(
     data: Path,
     start: Path,

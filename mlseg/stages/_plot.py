@@ -32,7 +32,7 @@ def _choose(source: Path, key: str | None) -> Utterance:
     return matches[0]
 
 
-@stage
+@stage(source="source", writes="picture")
 def plot(
     source: Path,
     picture: Path,

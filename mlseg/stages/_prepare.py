@@ -11,7 +11,7 @@ from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
 
 
-@stage
+@stage(source="src", writes="data")
 def prepare(kind: str, src: Path, data: Path, *, settings: CorpusSettings, workers: Workers) -> None:
     """Turn the corpus SRC into the data directory DATA: wav.scp, text, utt2spk and spk2utt.
 

@@ -10,7 +10,7 @@ from mlseg.runtime.stage import stage
 _SET_UP = 'source "$(dirname "$0")/../setup.sh"'
 
 
-@stage
+@stage(writes="folder")
 def recipe(name: str, folder: Path) -> str:
     """Copy the recipe NAME, with the shared steps and configs, into FOLDER, to be edited and run as FOLDER/run.sh.
 

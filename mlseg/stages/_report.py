@@ -15,7 +15,7 @@ class ReportSettings(AudioSettings, frozen=True, kw_only=True):
     figures: Annotated[bool, about("Also save each picture in figures/, as PNG and PDF.")] = False
 
 
-@stage
+@stage(source="work", writes="out")
 def report(
     work: Path,
     *,

@@ -32,7 +32,7 @@ class RescoreSettings(Settings, frozen=True, kw_only=True):
             raise ValueError("`weight` must be 0 or more")
 
 
-@stage
+@stage(source="data", writes="out")
 def rescore(
     data: Path,
     model: Path,

@@ -25,7 +25,7 @@ class RescorerSettings(Settings, frozen=True, kw_only=True):
     minutes: Annotated[float, about("About how much speech to fit to, taken evenly from DATA.", gt=0, le=120)] = 20.0
 
 
-@stage
+@stage(source="data", writes="out")
 def rescorer(kind: Kind, data: Path, model: Path, out: Path, *, settings: RescorerSettings, workers: Workers) -> str:
     """Fit a second-pass model to DATA, as the recogniser MODEL aligns it, for `mlseg rescore`.
 

@@ -15,7 +15,7 @@ class ScoreSettings(Settings, frozen=True):
     fold: Annotated[bool, about("Ignore case, Unicode composition, sentence punctuation and silence markers.")] = True
 
 
-@stage
+@stage(source="hyp", writes=("details", "results"))
 def score(
     ref: Path,
     hyp: Path,

@@ -6,7 +6,7 @@ from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.stage import stage
 
 
-@stage
+@stage(source="data", writes=("out", "rest"))
 def subset(
     data: Path,
     out: Path,

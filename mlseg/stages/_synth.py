@@ -32,7 +32,7 @@ class SynthSettings(Settings, frozen=True, kw_only=True):
     f0: Annotated[float, about("Pitch in Hz, which a recogniser does not model.", ge=50, le=500)] = 120.0
 
 
-@stage
+@stage(source=("text", "model"), writes="out")
 def synth(
     model: Path,
     out: Path,

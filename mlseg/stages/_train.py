@@ -9,7 +9,7 @@ from mlseg.runtime.workers import Workers
 from mlseg.training.em import Trainer, TrainSettings
 
 
-@stage
+@stage(source="data", writes="model")
 def train(data: Path, start: Path, model: Path, *, settings: TrainSettings, workers: Workers) -> None:
     """Train the model START on DATA by segmental EM, and write the result to the folder MODEL.
 

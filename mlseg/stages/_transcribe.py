@@ -42,7 +42,7 @@ class Transcripts(list[Transcript]):
         return self.printed.removesuffix("\n")
 
 
-@stage
+@stage(source="audio", writes="out")
 def transcribe(
     model: Path,
     *audio: Path,

@@ -11,7 +11,7 @@ from mlseg.training.store import save_model
 from mlseg.training.weighting import choose_weights
 
 
-@stage
+@stage(source="start", writes="model")
 def tune(text: Path, lattices: Path, start: Path, model: Path) -> str:
     """Copy the model START to the folder MODEL, with the weights that suit the LATTICES best, and print them.
 

@@ -11,7 +11,7 @@ from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
 
 
-@stage
+@stage()
 def validate(
     data: Path,
     *,

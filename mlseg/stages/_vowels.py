@@ -31,7 +31,7 @@ class VowelSettings(SourceSettings, frozen=True, kw_only=True):
             raise ValueError("`points` are percentages from 0 to 100, such as 20,50,80")
 
 
-@stage
+@stage(source="data", writes="out")
 def vowels(
     data: Path, model: Path, out: Path, *, lexicon: Dictionary = None, settings: VowelSettings, workers: Workers
 ) -> None:
