@@ -70,8 +70,9 @@ def test_jacobians_equal_finite_differences(curved):
     assert np.abs(own.mapping.curve_jacobian(points[:, 0], own.classes)).max() > 0.02
 
 
-def test_linearised_scores_are_near_the_integral(curved, trained):
-    measure = runpy.run_path(str(TOOLS / "measure_linearisation.py"))["measure"]
+def test_linearised_scores_are_near_the_integral(curved, trained, monkeypatch):
+    monkeypatch.syspath_prepend(TOOLS / "benchmark")
+    measure = runpy.run_path(str(TOOLS / "benchmark/linearisation.py"))["measure"]
     assert np.median(measure(trained / "test", curved, segments=100, samples=300)) < 0.1
 
 

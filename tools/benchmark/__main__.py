@@ -1,86 +1,34 @@
-"""Times mlseg beside Kaldi, and prints the ratios as Markdown. See docs/speed.md; steps.yaml has the commands.
+"""The benchmark of speed and accuracy. Each part prints Markdown, and explains its arguments with --help.
 
-Example: python tools/benchmark --kaldi ~/kaldi --kaldi-bin ~/envs/kaldi/bin --an4 corpora/an4 --only pipeline
+Usage: python tools/benchmark PART [ARGUMENTS]...
 
-Finished steps are kept in the work folder, so a second run measures only what is new, has changed or had failed.
+A part is a script in this folder whose name does not start with an underscore. The first line of its docstring
+describes it below. Without a PART, the arguments are those of `speed`.
 """
 
-import argparse
-import os
-import shutil
+import ast
+import runpy
 import sys
 from pathlib import Path
 
-import yaml
-from measure import HERE, Runner, StepFailed
-from parts import Benchmark
-
-PARTS = ("pipeline", "align", "scaling", "growth", "startup", "compile", "commands")
+PARTS = {path.stem.replace("_", "-"): path for path in sorted(Path(__file__).parent.glob("[!_]*.py"))}
 
 
-def absolute(path: str) -> Path:
-    return Path(path).resolve()
+def summary(script: Path) -> str:
+    """Read without running the script, since a part may need a package that is not installed."""
+    return (ast.get_docstring(ast.parse(script.read_text("utf-8"))) or "").partition("\n")[0]
 
 
-def parse(corpora: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name in corpora:
-        parser.add_argument(f"--{name}", type=absolute, metavar="DIR", help=f"run on {name}, which is in this folder")
-    parser.add_argument(
-        "--kaldi", type=absolute, metavar="DIR", help="a checkout of Kaldi; without it, mlseg runs alone"
-    )
-    parser.add_argument("--kaldi-bin", type=absolute, metavar="DIR", help="Kaldi's programs, if not on the PATH")
-    parser.add_argument("--work", type=absolute, default="work/benchmark", metavar="DIR")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
-    parser.add_argument("--kaldi-only", action="store_true", help="run Kaldi's side, for a later run to take up")
-    parser.add_argument("--together", action="store_true", help="run the two pipelines at once, on a core each")
-    parser.add_argument("--again", action="store_true", help="measure mlseg afresh, as after a change to its code")
-    parser.add_argument("--stride", type=int, default=1, metavar="N", help="use every Nth speaker, for a trial")
-    options = parser.parse_args()
-    if not any(getattr(options, name) for name in corpora):
-        parser.error(f"give --{' or --'.join(corpora)}")
-    if (options.kaldi or options.kaldi_only) and not (options.kaldi and (options.kaldi / "egs/wsj/s5/steps").is_dir()):
-        parser.error("--kaldi must name a checkout, with egs/wsj/s5/steps")
-    if options.kaldi and not (found := shutil.which("gmm-latgen-faster", path=options.kaldi_bin)):
-        parser.error("gmm-latgen-faster is not there; give --kaldi-bin")
-    options.kaldi_bin = options.kaldi and Path(found).parent
-    return options
-
-
-def set_up(name: str, plan: dict, options: argparse.Namespace) -> Benchmark:
-    corpus, own, cores = getattr(options, name), plan["corpora"][name], sorted(os.sched_getaffinity(0))
-    folder = options.work / (name if options.stride == 1 else f"{name}-stride-{options.stride}")
-    variables = own["variables"] | {key: corpus / own[key] for key in ("lexicon", "lm")}
-    variables |= {"audio": folder / "audio", "conf": HERE.parent.parent / "conf", "corpus": corpus}
-    variables |= {"kaldi": options.kaldi, "kaldi_bin": options.kaldi_bin}
-    inputs = Runner(folder / "audio", variables | {"side": ""}, cores)
-    inputs.step("inputs", f'python "$tools/inputs.py" {name} "$corpus" "$lexicon" "$audio" {options.stride}')
-    inputs.measure("read", "cut -d ' ' -f 2- */wav.scp | xargs -d '\\n' cat > /dev/null")
-    places = {"mlseg": cores[:1]} if not options.kaldi_only else {}
-    places |= {"kaldi": cores[-1:]} if options.kaldi else {}
-    runners = {side: Runner(folder / side, variables | {"side": side}, on, inputs.chain) for side, on in places.items()}
-    if options.again:
-        for record in [*folder.glob("mlseg/log/*.json"), *folder.glob("warm-up/log/*.json")]:
-            record.unlink()
-    return Benchmark(plan, runners, cores, options.together)
-
-
-def main() -> int:
-    plan, failed = yaml.safe_load((HERE / "steps.yaml").read_text()), False
-    options = parse(list(plan["corpora"]))
-    for name in (name for name in plan["corpora"] if getattr(options, name)):
-        benchmark = set_up(name, plan, options)
-        for part in (part for part in PARTS[: 2 if options.kaldi_only else None] if part in options.only):
-            try:
-                print(f"\n## {name}: {part}\n\n" + "\n".join(getattr(benchmark, part)()), flush=True)
-            except StepFailed as error:
-                failed = True
-                print(f"\n## {name}: {part}\n\n{error}", flush=True)
-    return failed
+def main(arguments: list[str]) -> None:
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(__doc__, *(f"  {name:<18}{summary(script)}" for name, script in PARTS.items()), sep="\n")
+        return
+    name, *rest = ["speed", *arguments] if arguments[0].startswith("-") else arguments
+    if not (script := PARTS.get(name.replace("_", "-"))):
+        sys.exit(f"Error: there is no part called {name}; choose from {', '.join(PARTS)}")
+    sys.argv[1:] = rest
+    runpy.run_path(str(script), run_name="__main__")
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except StepFailed as error:
-        sys.exit(str(error))
+    main(sys.argv[1:])

@@ -12,15 +12,10 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from string import Template
-from typing import NamedTuple
+
+from _shared import Cost, run
 
 HERE = Path(__file__).resolve().parent
-
-
-class Cost(NamedTuple):
-    cpu: float  # user and system seconds, of every process
-    wall: float
-    megabytes: float  # the peak of the largest process
 
 
 def total(costs: Iterable[Cost]) -> Cost:
@@ -32,7 +27,7 @@ class StepFailed(Exception):
     pass
 
 
-_failures: dict[Path, StepFailed] = {}  # so that each part that needs a failed step does not try it again
+_failures: dict[Path, StepFailed] = {}  # so that each section that needs a failed step does not try it again
 
 
 class Runner:
@@ -55,21 +50,13 @@ class Runner:
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         environment = os.environ | self.variables | {"PATH": path, "tools": str(HERE)}
         script = f'source "$tools/shell.sh"\n{command}'
-        with log.open("w") as file:
-            start = time.perf_counter()
-            process = subprocess.Popen(
-                ["taskset", "-c", ",".join(map(str, self.cores)), "bash", "-c", script],
-                cwd=self.folder,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=file,
-            )
-            _, process.returncode, usage = os.wait4(process.pid, 0)
-        if process.returncode:
+        pinned = ["taskset", "-c", ",".join(map(str, self.cores)), "bash", "-c", script]
+        try:
+            with log.open("w") as file:
+                return run(pinned, cwd=self.folder, env=environment, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+        except subprocess.CalledProcessError:
             ending = "\n".join(log.read_text(errors="replace").splitlines()[-5:])
-            raise _failures.setdefault(log, StepFailed(f"{name} failed; {log} ends:\n{ending}"))
-        return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
+            raise _failures.setdefault(log, StepFailed(f"{name} failed; {log} ends:\n{ending}")) from None
 
     def step(self, name: str, command: str, repeats: int = 1) -> Cost:
         """The least cost of `repeats` runs."""

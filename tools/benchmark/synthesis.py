@@ -1,21 +1,20 @@
 """Judge `mlseg synth` with two outside tools: pocketsphinx's English model hears it, and Praat measures its formants.
 
-Usage: python tools/judge_synthesis.py MODEL [--strings N]
 MODEL must know the English digits, as recipes/an4 and recipes/demo leave it. Needs the `peers` extra.
 """
 
-import argparse
-import csv
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
 import parselmouth
 import pocketsphinx
 import soundfile
 import soxr
+from _shared import EXISTING, header, read_rows, row, slashed
 
 from mlseg import stages
 from mlseg.language.wer import align_words
@@ -46,10 +45,9 @@ def digit_accuracy(folder: Path, strings: dict[str, list[str]]) -> float:
 def vowel_formants(folder: Path) -> np.ndarray:
     """Praat's F1 to F3, by Burg's method at its default settings, in every frame of every vowel."""
     times = defaultdict(list)
-    with (folder / "tracks.csv").open(encoding="utf-8") as file:
-        for row in csv.DictReader(file):
-            if row["phone"] in VOWELS:
-                times[row["utt"]].append(float(row["time"]))
+    for frame in read_rows(folder / "tracks.csv"):
+        if frame["phone"] in VOWELS:
+            times[frame["utt"]].append(float(frame["time"]))
     measured = []
     for key, moments in times.items():
         track = parselmouth.Sound(str(folder / f"{key}.wav")).to_formant_burg()
@@ -57,34 +55,30 @@ def vowel_formants(folder: Path) -> np.ndarray:
     return np.array(measured)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("--strings", type=int, default=60, help="random strings of five digits")
-    parser.add_argument("--seed", type=int, default=0, help="seed for choosing the digits")
-    options = parser.parse_args()
-    rng = np.random.default_rng(options.seed)
-    strings = {f"s{number:04d}": rng.choice(DIGITS, 5).tolist() for number in range(options.strings)}
+@click.command(help=__doc__)
+@click.argument("model", type=EXISTING)
+@click.option("--strings", "count", default=60, show_default=True, help="Random strings of five digits.")
+@click.option("--seed", default=0, show_default=True, help="Seed for choosing the digits.")
+def main(model: Path, count: int, seed: int) -> None:
+    rng = np.random.default_rng(seed)
+    strings = {f"s{number:04d}": rng.choice(DIGITS, 5).tolist() for number in range(count)}
     with tempfile.TemporaryDirectory() as scratch:
         text, said = Path(scratch) / "text", Path(scratch) / "said"
         text.write_text("".join(f"{key} {' '.join(words)}\n" for key, words in strings.items()))
 
         def say(**settings: Any) -> Path:
-            stages.synth(options.model, said, text=text, **settings)
+            stages.synth(model, said, text=text, **settings)
             return said
 
-        for name, settings in (
-            ("mean", {}),
-            ("sample", {"seed": 1}),
-            ("sample, spread 0.5", {"seed": 1, "spread": 0.5}),
-        ):
-            print(
-                f"{name}: pocketsphinx gets {digit_accuracy(say(**settings), strings):.1%} of {5 * len(strings)} digits"
-            )
+        print(header("Trajectory", f"pocketsphinx's accuracy on {5 * count} digits"))
+        ways = {"mean": {}, "sample": {"seed": 1}, "sample, spread 0.5": {"seed": 1, "spread": 0.5}}
+        for name, settings in ways.items():
+            print(row(name, f"{digit_accuracy(say(**settings), strings):.1%}"))
+        print(header("Formant scale", "Movement of Praat's F1 / F2 / F3"))
         plain = vowel_formants(say())
         for scale in (1.1, 0.9):
             moves = np.nanmedian(vowel_formants(say(formant_scale=scale)) / plain, axis=0) - 1
-            print(f"formant scale {scale}: Praat's F1, F2, F3 move by", ", ".join(f"{move:+.1%}" for move in moves))
+            print(row(str(scale), slashed(moves, "+.1%")))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,4 @@
-#!/usr/bin/env python3
-"""How well a model's hidden layer, given cepstra alone, follows the tracker on vowels. Prints a Markdown table."""
+"""How well a model's hidden layer, given cepstra alone, follows the tracker on vowels."""
 
 import re
 import tempfile
@@ -7,6 +6,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+from _shared import EXISTING, header, row, slashed
 
 from mlseg import stages
 from mlseg.corpus.corpus import read_corpus
@@ -73,15 +73,14 @@ def measure(data, model, tracker):
 
 
 @click.command(help=__doc__ + " DATA needs features, transcripts in ARPAbet words, and `mlseg formants`.")
-@click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.argument("model", type=click.Path(exists=True, path_type=Path))
+@click.argument("data", type=EXISTING)
+@click.argument("model", type=EXISTING)
 def main(data, model):
-    print("| Scale in Hz | Estimate | F1 / F2 / F3 error, Hz | Within-phone correlation |\n| --- | --- | --- | --- |")
+    print(header("Scale in Hz", "Estimate", "F1 / F2 / F3 error, Hz", "Within-phone correlation"))
     for tracker, scale in (("scale", "the speaker's"), ("none", "a typical speaker's")):
         figures, frames = measure(data, model, tracker)
         for name, (errors, correlations) in figures.items():
-            cells = " / ".join(f"{error:.0f}" for error in errors), " / ".join(f"{r:.2f}" for r in correlations)
-            print(f"| {scale} | {name} | {cells[0]} | {cells[1]} |")
+            print(row(scale, name, slashed(errors, ".0f"), slashed(correlations, ".2f")))
     print(f"\n{frames:,} vowel frames.")
 
 

@@ -1,4 +1,4 @@
-"""The parts of the benchmark. Each yields lines of Markdown."""
+"""The sections of the speed benchmark. Each yields lines of Markdown."""
 
 import subprocess
 import sys
@@ -7,22 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from measure import Cost, Runner, StepFailed, total
+from _shared import MLSEG, Cost, header, row
+from timing.measure import Runner, StepFailed, total
 
 from mlseg.stages import SUMMARIES
 
 _COPIES = 10
-
-
-def row(*cells: object) -> str:
-    texts = (
-        f"{cell:.{2 if cell < 10 else 1 if cell < 100 else 0}f}" if type(cell) is float else cell for cell in cells
-    )
-    return "| " + " | ".join(map(str, texts)) + " |"
-
-
-def header(*names: str) -> str:
-    return f"\n{row(*names)}\n{row(*['---'] * len(names))}"
 
 
 def against(name: str, kaldi: Cost, ours: Cost) -> str:
@@ -79,7 +69,7 @@ class Benchmark:
     def _best_score(self, side: str) -> str:
         lines = []
         for path in (self.runners[side].folder / "decode").glob("hyp*.txt"):
-            command = [sys.executable, "-m", "mlseg", "score", self.audio / "test/text", path]
+            command = [*MLSEG, "score", self.audio / "test/text", path]
             lines.append(subprocess.check_output(command, text=True).split("\n")[0] + f" in {path.name}")
         return min(lines, key=lambda line: float(line.split()[1]))
 

@@ -1,13 +1,13 @@
-#!/usr/bin/env python3
-"""Prints the normalised cross entropy of word confidences: 0 is no better than a constant, and 1 is perfect.
+"""The normalised cross entropy of word confidences: 0 is no better than a constant, and 1 is perfect.
 
-Example: tools/measure_confidence.py work/data/test/text work/exp/network/decode
+TEXT has the reference transcripts, and DECODED is a folder from `mlseg decode`.
 """
 
-import argparse
 from pathlib import Path
 
+import click
 import numpy as np
+from _shared import EXISTING, header, row
 
 from mlseg.language.wer import align_words
 from mlseg.lattice.folder import read_lattices, read_references
@@ -18,13 +18,12 @@ def cross_entropy(right: np.ndarray, confidence: np.ndarray | float) -> float:
     return -float(np.log(np.where(right, confidence, 1 - confidence)).mean())
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("text", type=Path, help="the reference transcripts")
-    parser.add_argument("lattices", type=Path, help="a folder from `mlseg decode`")
-    options = parser.parse_args()
-    lattices = read_lattices(options.lattices)
-    references, outcomes, confidences = read_references(options.text, lattices), [], []
+@click.command(help=__doc__)
+@click.argument("text", type=EXISTING)
+@click.argument("decoded", type=EXISTING)
+def main(text: Path, decoded: Path) -> None:
+    lattices = read_lattices(decoded)
+    references, outcomes, confidences = read_references(text, lattices), [], []
     for key, lattice in lattices:
         words = mbr_decode(lattice, lattices.weights)
         pairs = align_words([str(word) for word in references[key]], [str(word.word) for word in words])
@@ -32,7 +31,8 @@ def main() -> None:
         confidences += [word.confidence for word in words]
     right = np.array(outcomes)
     entropy = 1 - cross_entropy(right, np.array(confidences)) / cross_entropy(right, right.mean())
-    print(f"normalised cross entropy {entropy:.3f}, over {len(right)} words of which {right.mean():.1%} are right")
+    print(header("Words", "Right", "Normalised cross entropy"))
+    print(row(len(right), f"{right.mean():.1%}", f"{entropy:.3f}"))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """How far the linearised segment scores of non-linear mappings are from Monte Carlo integration, in nats a frame."""
 
 import tempfile
@@ -6,6 +5,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+from _shared import EXISTING, header, row
 from scipy.special import logsumexp
 
 from mlseg import stages
@@ -20,7 +20,7 @@ from mlseg.model.weights import UNIT_WEIGHTS
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.workers import Workers
 
-WIDENING = 1.2
+WIDENING = 1.2  # of the proposal's deviations, so that it covers the tails of the true posterior
 
 
 def integrate(parameters, component, frames, rng, samples):
@@ -63,13 +63,13 @@ def measure(data, model, segments=500, samples=2000):
 
 
 @click.command(help=__doc__ + " DATA needs features and transcripts. The MODELS must not be speaker-adapted.")
-@click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.argument("models", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.argument("data", type=EXISTING)
+@click.argument("models", nargs=-1, required=True, type=EXISTING)
 def main(data, models):
-    print("| Mapping | Median | 90th percentile |\n| --- | --- | --- |")
+    print(header("Mapping", "Median", "90th percentile"))
     for model in models:
         median, high = np.percentile(measure(data, model), [50, 90])
-        print(f"| {read_model(model).settings.mapping} | {median:.3f} | {high:.3f} |")
+        print(row(read_model(model).settings.mapping, f"{median:.3f}", f"{high:.3f}"))
 
 
 if __name__ == "__main__":

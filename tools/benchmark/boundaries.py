@@ -1,19 +1,17 @@
-#!/usr/bin/env python3
-"""Train mlseg and Kaldi on Hillenbrand's /hVd/ words, and compare their vowel boundaries with the human marks.
+"""Compare mlseg's and Kaldi's vowel boundaries with the human marks on Hillenbrand's /hVd/ words.
 
 CORPUS has audio/ID.flac, vowels.csv (utt,speaker,word,start,end) and formants.csv (utt,time,f1,f2,f3). Both toolkits
-get the same files, speakers, words and lexicon, and neither sees a mark. Whatever WORK already has is used again.
+are trained on the same files, speakers, words and lexicon, and neither sees a mark. What WORK has is used again.
 """
 
-import csv
 import os
 import subprocess
-from collections import defaultdict
-from pathlib import Path
 
 import click
 import numpy as np
 import soundfile
+from _hillenbrand import INTERVAL, read_reference, read_spans
+from _shared import EXISTING, OUTPUT, header, read_rows, row, slashed
 
 from mlseg import stages
 from mlseg.formats.ctm import seconds
@@ -46,19 +44,12 @@ steps/train_sat.sh 200 2000 data/train data/lang exp/tri2_ali exp/tri3; align fm
 """
 
 
-def read_rows(path):
-    with path.open(encoding="utf-8") as file:
-        return list(csv.DictReader(file))
-
-
-def prepare(corpus, marks, work):
-    for row in marks:
-        folder = work / "audio" / row["speaker"]
+def prepare(corpus, work):
+    for mark in read_rows(corpus / "vowels.csv"):
+        key, folder = mark["utt"], work / "audio" / mark["speaker"]
         folder.mkdir(parents=True, exist_ok=True)
-        soundfile.write(
-            folder / f"{row['utt']}.wav", *soundfile.read(corpus / f"audio/{row['utt']}.flac", dtype="int16")
-        )
-        (folder / f"{row['utt']}.txt").write_text(row["word"])
+        soundfile.write(folder / f"{key}.wav", *soundfile.read(corpus / f"audio/{key}.flac", dtype="int16"))
+        (folder / f"{key}.txt").write_text(mark["word"])
     (work / "lexicon.txt").write_text("".join(f"{word} HH {vowel} D\n" for word, vowel in VOWELS.items()))
     stages.prepare("folder", work / "audio", work / "data")
 
@@ -94,56 +85,52 @@ def print_errors(name, ctm, marks, shift=0.0):
         for key, _, start, length, phone, *_ in map(str.split, ctm.read_text().splitlines())
         if phone.partition("_")[0] in VOWELS.values()
     }
-    found = [row for row in marks if row["utt"] in spans]
-    errors = 1000 * np.abs([np.subtract(spans[row["utt"]], [float(row["start"]), float(row["end"])]) for row in found])
-    start, end = errors.mean(0)
-    print(f"| {name} | {len(found)} | {start:.1f} | {end:.1f} | {errors.mean():.1f} | {(errors <= 20).mean():.0%} |")
+    errors = 1000 * np.abs([np.subtract(spans[key], marked) for key, marked in marks.items() if key in spans])
+    means = (f"{mean:.1f}" for mean in (*errors.mean(0), errors.mean()))
+    print(row(name, len(errors), *means, f"{(errors <= 20).mean():.0%}"))
 
 
 def print_formant_errors(name, tokens, reference):
     """At 20, 50 and 80% of the aligned vowel, against the same points of the marked one."""
-    measured = defaultdict(list)
-    for row in reference:
-        measured[row["utt"]].append([float(row[f"f{k}"] or "nan") for k in (1, 2, 3)])
     hertz, deviations = (
         np.array([[[float(t[f"f{k}{kind}_{p}"] or "nan") for k in (1, 2, 3)] for p in (20, 50, 80)] for t in tokens])
         for kind in ("", "_sd")
     )
-    errors = np.abs(hertz - [measured[token["utterance"]][1::3] for token in tokens])
-    means, within = np.nanmean(errors, (0, 1)), (errors < 1.645 * deviations)[~np.isnan(errors)].mean()
-    print(f"| {name} | {' / '.join(f'{mean:.1f}' for mean in means)} | {means.mean():.1f} | {within:.0%} |")
+    errors = np.abs(hertz - [reference[token["utterance"]][1::3, 1:] for token in tokens])
+    means, within = np.nanmean(errors, (0, 1)), (errors < INTERVAL * deviations)[~np.isnan(errors)].mean()
+    print(row(name, slashed(means, ".1f"), f"{means.mean():.1f}", f"{within:.0%}"))
 
 
 @click.command(help=__doc__)
-@click.argument("corpus", type=click.Path(exists=True, path_type=Path, resolve_path=True))
-@click.argument("work", type=click.Path(path_type=Path, resolve_path=True))
+@click.argument("corpus", type=EXISTING)
+@click.argument("work", type=OUTPUT)
 @click.option(
     "--kaldi",
-    type=click.Path(exists=True, path_type=Path, resolve_path=True),
+    type=EXISTING,
     help="Kaldi's egs/wsj/s5. Its programs must be on $PATH or $MLSEG_PEERS.",
 )
 @click.option("--jobs", type=int)
 def main(corpus, work, kaldi, jobs):
-    marks = read_rows(corpus / "vowels.csv")
+    marks = read_spans(corpus)
     if not (work / "data/wav.scp").exists():
-        prepare(corpus, marks, work)
+        prepare(corpus, work)
     if kaldi and not (work / "kaldi/tri3.ctm").exists():
         train_kaldi(kaldi, work / "kaldi")
     if not (work / "adapted/model.npz").exists():
         train(work, jobs)
-    print("| Aligner | Vowels | Start, ms | End, ms | Mean, ms | Within 20 ms |\n" + "| --- " * 6 + "|")
+    print(header("Aligner", "Vowels", "Start, ms", "End, ms", "Mean, ms", "Within 20 ms"))
     for system, name in KALDI_SYSTEMS.items() if kaldi else ():
         print_errors(f"Kaldi, {name}", work / f"kaldi/{system}.ctm", marks)
         print_errors(f"Kaldi, {name}, 7.5 ms later", work / f"kaldi/{system}.ctm", marks, seconds(1) - 0.01)
     for name, sharpen in (("mlseg, `--no-sharpen`", False), ("mlseg", True)):
         stages.align(work / "data", work / "adapted", work / "ali", textgrids=False, sharpen=sharpen, jobs=jobs)
         print_errors(name, work / "ali/phones.ctm", marks)
-    unseen = [row for row in marks if int(row["speaker"][1:]) % 4 != 1]  # see docs/alignment.md
+    unseen = {key: span for key, span in marks.items() if int(key[1:3]) % 4 != 1}  # see docs/alignment.md
     print_errors("mlseg, speakers not used to choose its settings", work / "ali/phones.ctm", unseen)
-    print("\n| `--source` | F1 / F2 / F3 error, Hz | Mean | Within the 90% interval |\n" + "| --- " * 4 + "|")
+    print(header("`--source`", "F1 / F2 / F3 error, Hz", "Mean", "Within the 90% interval"))
     for source in ("joint", "tracker"):
         stages.vowels(work / "data", work / "adapted", work / "vowels", source=source, jobs=jobs)
-        print_formant_errors(source, read_rows(work / "vowels/vowels.csv"), read_rows(corpus / "formants.csv"))
+        print_formant_errors(source, read_rows(work / "vowels/vowels.csv"), read_reference(corpus))
 
 
 if __name__ == "__main__":

@@ -1,25 +1,23 @@
-#!/usr/bin/env python3
-"""Compare `mlseg formants` with Praat's Burg analysis and fasttrackpy, and print Markdown tables.
+"""Compare `mlseg formants` with Praat's Burg analysis and fasttrackpy.
 
 Needs mlseg's `peers` extra, and a folder of corpora that holds `hillenbrand` (for accuracy) and `an4` (for speed).
 `hillenbrand` has audio/ID.flac, formants.csv (utt,time,f1,f2,f3) and vowels.csv (utt,speaker,word,start,end); an id
 starts with its speaker, such as m01, whose letter stands for man, woman, boy or girl.
 """
 
-import csv
 import os
 import subprocess
 import sys
 import tempfile
-import time
 import zlib
-from collections import defaultdict
 from pathlib import Path
 
 import click
 import numpy as np
 import soundfile
 import soxr
+from _hillenbrand import INTERVAL, read_reference, read_spans
+from _shared import EXISTING, MLSEG, header, row, run, slashed
 
 from mlseg import stages
 from mlseg.features.cepstra import frame_times
@@ -27,8 +25,7 @@ from mlseg.formants.inverse import INVERSE_MAPS
 from mlseg.formats.archive import read_archive
 
 GROUPS = {"men": "m", "women": "w", "boys": "b", "girls": "g"}
-GROSS = 0.2
-INTERVAL = 1.645
+GROSS = 0.2  # an error of more than this share of the formant's frequency
 SNR_DB = 15
 
 PRAAT_PROGRAM = """import sys, parselmouth
@@ -40,15 +37,6 @@ MEMORY_PROGRAM = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 """
-
-
-def read_reference(folder):
-    """For each utterance, rows of time, F1, F2 and F3, with NaN where a formant was not measurable."""
-    points = defaultdict(list)
-    with (folder / "formants.csv").open() as file:
-        for row in csv.DictReader(file):
-            points[row["utt"]].append([float(row[name] or "nan") for name in ("time", "f1", "f2", "f3")])
-    return {key: np.array(points[key]) for key in sorted(points)}
 
 
 def narrowed(samples, rate, _key):
@@ -92,8 +80,7 @@ def run_praat(files, ceilings=None, count=5):
 def run_fasttrack(files, folder):
     import fasttrackpy
 
-    with (folder / "vowels.csv").open() as file:
-        spans = {row["utt"]: (float(row["start"]), float(row["end"])) for row in csv.DictReader(file)}
+    spans = read_spans(folder)
     tracks = {}
     for file in files:
         start, end = spans[file.stem]
@@ -125,12 +112,12 @@ def measure(tracks, reference, formants=3):
 
 def score(name, tracks, reference, formants=3):
     means, gross, inside = measure(tracks, reference, formants)
-    each, covered = " / ".join(f"{mean:.1f}" for mean in means), " / ".join(f"{100 * share:.1f}" for share in inside)
-    print(f"| {name} | {each} | {means.mean():.1f} | {100 * gross:.2f} | {covered} |", flush=True)
+    cells = slashed(means, ".1f"), f"{means.mean():.1f}", f"{100 * gross:.2f}", slashed(100 * np.array(inside), ".1f")
+    print(row(name, *cells), flush=True)
 
 
 def heading(title):
-    print(f"\n| {title} | Error by formant, Hz | Mean | Gross, % | Within the 90% interval, % |\n" + "| --- " * 5 + "|")
+    print(header(title, "Error by formant, Hz", "Mean", "Gross, %", "Within the 90% interval, %"))
 
 
 def accuracy(folder, scratch):
@@ -166,9 +153,7 @@ def accuracy(folder, scratch):
 
 
 def timed(command):
-    start = time.perf_counter()
-    subprocess.run(command, check=True, stderr=subprocess.DEVNULL, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
-    return time.perf_counter() - start
+    return run(command, stderr=subprocess.DEVNULL, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}).wall
 
 
 def speed(folder, scratch, repeats):
@@ -177,15 +162,13 @@ def speed(folder, scratch, repeats):
     files = sorted(path for path in folder.absolute().rglob("*") if path.suffix in (".wav", ".flac"))
     seconds = sum(soundfile.info(file).duration for file in files)
     (scratch / "wav.scp").write_text("".join(f"{file.stem} {file}\n" for file in files))
-    mlseg = [sys.executable, "-m", "mlseg", "formants", "--jobs", "1"]
+    mlseg = [*MLSEG, "formants", "--jobs", "1"]
     timed([*mlseg, files[0], "--out", scratch / "compiled"])
     commands = {"mlseg": [*mlseg, scratch], "Praat": [sys.executable, "-c", PRAAT_PROGRAM, scratch / "wav.scp"]}
     best = np.min([[timed(command) for command in commands.values()] for _ in range(repeats)], axis=0)
-    print(
-        f"\n| {seconds / 60:.0f} minutes, one core | Whole process, s | x real time | x Praat |\n" + "| --- " * 4 + "|"
-    )
+    print(header(f"{seconds / 60:.0f} minutes, one core", "Whole process, s", "x real time", "x Praat"))
     for name, taken in zip(commands, best, strict=True):
-        print(f"| {name} | {taken:.2f} | {seconds / taken:.0f} | {best[-1] / taken:.1f} |")
+        print(row(name, f"{taken:.2f}", f"{seconds / taken:.0f}", f"{best[-1] / taken:.1f}"))
 
     with soundfile.SoundFile(scratch / "hour.wav", "w", 16000, 1) as hour:
         while hour.frames < 3600 * 16000:
@@ -196,8 +179,8 @@ def speed(folder, scratch, repeats):
 
 
 @click.command(help=__doc__)
-@click.option("--corpora", envvar="MLSEG_CORPORA", required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--only", type=click.Choice(["accuracy", "speed"]), help="Run one part; speed includes memory.")
+@click.option("--corpora", envvar="MLSEG_CORPORA", required=True, type=EXISTING)
+@click.option("--only", type=click.Choice(["accuracy", "speed"]), help="Run one section; speed includes memory.")
 @click.option("--repeats", default=2, show_default=True, help="Timings of each program; the best is shown.")
 def main(corpora, only, repeats):
     with tempfile.TemporaryDirectory() as scratch:
