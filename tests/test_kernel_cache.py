@@ -27,3 +27,47 @@ def test_kernels_are_announced_once_and_cached_away_from_a_read_only_install(tmp
     assert "later runs reuse them" in messages(tmp_path / "home")
     assert "compiling" not in messages(tmp_path / "home")
     assert "set NUMBA_CACHE_DIR" in messages(tmp_path / "__pycache__/home")
+
+
+SOURCES = {
+    "constants.py": "import typing\nSCALE = 2\nOFFSET = 0\nclass Pair(typing.NamedTuple):\n a: int\n b: int\n",
+    "helpers.py": """import constants
+from constants import SCALE
+from mlseg.runtime.jit import helper
+
+@helper
+def scaled(x):
+    return SCALE * x + constants.OFFSET
+""",
+    "script.py": """from constants import Pair
+from helpers import scaled
+from mlseg.runtime.jit import kernel
+
+@kernel
+def uses(pair):
+    return scaled(pair.a)
+
+@kernel
+def apart(x):
+    return x
+
+print(uses(Pair(a=5, b=7)), apart(1), sum(uses.stats.cache_hits.values()), sum(apart.stats.cache_hits.values()))
+""",
+}
+
+
+def test_an_edit_recompiles_the_kernels_that_it_bears_on_and_no_others(tmp_path):
+    def after(name, old, new):
+        (tmp_path / name).write_text((tmp_path / name).read_text().replace(old, new))
+        output = subprocess.run([sys.executable, "-B", tmp_path / "script.py"], capture_output=True, check=True).stdout
+        result, _, uses_cached, apart_cached = map(int, output.split())
+        return result, uses_cached, apart_cached
+
+    for name, text in SOURCES.items():
+        (tmp_path / name).write_text(text)
+    assert after("script.py", "", "") == (10, 0, 0)
+    assert after("constants.py", "import typing", "import typing  # unused by kernels") == (10, 1, 1)
+    assert after("helpers.py", "SCALE * x", "SCALE * x * x") == (50, 0, 1)
+    assert after("constants.py", "SCALE = 2", "SCALE = 3") == (75, 0, 1)
+    assert after("constants.py", "OFFSET = 0", "OFFSET = 1") == (76, 0, 1)
+    assert after("constants.py", "a: int\n b: int", "b: int\n a: int") == (76, 0, 1)

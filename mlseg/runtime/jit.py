@@ -9,6 +9,8 @@ import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 
+from mlseg.runtime.kernel_cache import KernelCache, source_digest
+
 Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -42,16 +44,18 @@ event.register("numba:compile", _Announcer())
 
 
 def _compiled(function: F, **options: Any) -> F:
+    source_digest(function.__code__.co_filename)
     return cast(F, numba.njit(**_OPTIONS, **options)(function))
 
 
 def _cached(function: F, **options: Any) -> F:
     """Numba keeps it beside the source, or in the user's cache folder if the install is read-only."""
+    compiled: Any = _compiled(function, **options)
     try:
-        return _compiled(function, cache=True, **options)
+        compiled._cache = KernelCache(function)
     except RuntimeError:
         _Announcer.message = "compiling kernels, with nowhere to keep them; set NUMBA_CACHE_DIR to a writable folder"
-        return _compiled(function, **options)
+    return cast(F, compiled)
 
 
 def kernel(function: F) -> F:
