@@ -8,7 +8,7 @@ from mlseg.model.tree import Tree
 from mlseg.runtime.jit import Array
 
 _FRAMES_A_SAMPLE = 4  # neighbouring acoustic vectors overlap, so little is lost
-_TEMPERATURE = 4.0  # a deficit of this much log-likelihood leaves a frame 1 / e
+_TEMPERATURE = 4.0  # a frame whose log-likelihood is this far below the best phone's has a confidence of 1 / e
 _SAMPLES_AT_ONCE = 1024
 
 
@@ -33,6 +33,7 @@ class Goodness:
 
     def confidences(self, features: Array, phones: Array, frames: Array) -> Array:
         """From 0 to 1 for each phone in turn. Spoken noise fits anything, so it is left out, and gets 0."""
+        # Sample evenly spaced frames from each phone. `owner` is the phone of each sample.
         counts = -(-frames // _FRAMES_A_SAMPLE)
         owner = np.repeat(np.arange(len(phones)), counts)
         place = (np.arange(len(owner)) - (counts.cumsum() - counts)[owner] + 0.5) / counts[owner]

@@ -2,6 +2,9 @@
 
 Training gives a model no reason to start a phone where a phonetician would: a state may as well straddle a change as
 stop at it. So each boundary goes to a peak of change nearby, unless it already lies within that change.
+
+The method and its constants were chosen on the human marks of 39 of Hillenbrand's speakers, and on synthetic speech.
+docs/alignment.md has the errors on the other speakers.
 """
 
 import numpy as np
@@ -12,12 +15,12 @@ from mlseg.runtime.jit import Array
 _LOUDNESS_POWER = 1 / 3  # in log power, a window that barely touches a loud sound would already seem to be inside it
 _SIDE = 2  # frames compared on each side of a boundary
 _SPREAD = 8.0  # frames: the deviation of a Gaussian that favours small moves
-_FURTHEST = 12
+_FURTHEST = 12  # frames that a boundary may move
 _MOVES = np.arange(-_FURTHEST, _FURTHEST + 1)
 _STAYING = 2.0  # a peak must be this many times the change where the boundary already is
-_REACH = 2 / 3  # of a phone, the most that one boundary may take from it
+_REACH = 2 / 3  # the largest share of a phone that one boundary may take from it
 _INTO_SPEECH = 3  # frames that a pause may take, since the model hears faint sounds better than loudness does
-_SHORTEST = 3  # frames
+_SHORTEST = 3  # no phone is shortened to fewer frames than this
 
 
 def spectral_change(cepstra: Array, settings: MfccSettings) -> Array:
@@ -29,7 +32,7 @@ def spectral_change(cepstra: Array, settings: MfccSettings) -> Array:
 
 
 def _merits(edges: Array, is_pause: Array, change: Array) -> Array:
-    """(inner edges, moves): minus infinity where a move is not allowed."""
+    """The score of each move of each inner edge, (edges, moves). It is minus infinity where a move is not allowed."""
     room, places = _REACH * np.diff(edges), edges[1:-1, None] + _MOVES
     back = np.where(is_pause[1:], np.minimum(room[:-1], _INTO_SPEECH), room[:-1])
     forward = np.where(is_pause[:-1], np.minimum(room[1:], _INTO_SPEECH), room[1:])

@@ -26,40 +26,45 @@ _FACTS = (
     *("start", "end", "duration", "confidence", "f0"),
 )
 _AT_A_POINT = ("f0_{}", "f1_{}", "f2_{}", "f3_{}", "f1_sd_{}", "f2_sd_{}", "f3_sd_{}")
-_FEWEST_TOKENS = 3
-_OWN_VARIATION = 0.1  # of a formant about the hidden layer's value; less would draw tokens towards their vowel's mean
+_F0, _HERTZ = 0, slice(1, 4)  # the places of F0, and of F1 to F3, in `_AT_A_POINT`
+_RECORDING, _START = _FACTS.index("recording"), _FACTS.index("start")
+_FEWEST_TOKENS = 3  # a speaker with fewer gets no Lobanov scores
+# A token's own deviation about the hidden layer's value, in log frequency. Less would draw tokens towards their
+# vowel's mean.
+_OWN_VARIATION = 0.1
 
 
 class Token(NamedTuple):
     speaker: str
-    facts: tuple[object, ...]
+    facts: tuple[object, ...]  # as in `_FACTS`
     values: Array  # (points + 1, 7) as in `_AT_A_POINT`, ending with the middle; not a number where not measured
 
 
-def _join(hertz: Array, deviations: Array, expected: Array, doubt: Array) -> tuple[Array, Array]:
+def _join(hertz: Array, deviations: Array, expected: Array, uncertainty: Array) -> tuple[Array, Array]:
     """The product of the tracker's Gaussian and the model's posterior from the cepstra, in log frequency."""
     hertz = np.maximum(hertz, 1)
-    own, other = (deviations / hertz) ** 2, (doubt / expected) ** 2 + _OWN_VARIATION**2
+    own, other = (deviations / hertz) ** 2, (uncertainty / expected) ** 2 + _OWN_VARIATION**2
     pull = own / (own + other)
     joined = hertz * (expected / hertz) ** pull
     return joined, joined * np.sqrt(pull * other)
 
 
 def _tracks(stretch: Stretch, layer: HiddenLayer | None) -> Array:
-    """(frames, 7). Where the tracker finds no sound to measure, the model's expectation is not passed off as one."""
+    """The columns of `_AT_A_POINT` for each frame. They are NaN where the tracker could not measure them."""
     assert stretch.item is not None and stretch.item.formants is not None
     tracks, count = read_entry(stretch.item.formants), len(_FORMANTS)
     hertz, deviations = tracks[:, columns.FREQUENCY][:, :count], tracks[:, columns.DEVIATION][:, :count]
     clear = (deviations < CLEAR_SPREAD[:count] * hertz) & (tracks[:, columns.F0, None] > 0)
-    measured = np.logical_or.accumulate(clear[:, ::-1], axis=1)[:, ::-1]  # below a clear formant, a vague one will do
+    # A formant counts as measured if it, or one above it, is clear.
+    measured = np.logical_or.accumulate(clear[:, ::-1], axis=1)[:, ::-1]
     if layer is not None:
         hertz, deviations = _join(hertz, deviations, *layer.formants(stretch.item, stretch.alignment))
     values = np.column_stack([tracks[:, columns.F0], hertz, deviations]).astype(float)
-    return np.where(np.column_stack([values[:, 0] > 0, measured, measured]), values, np.nan)
+    return np.where(np.column_stack([values[:, _F0] > 0, measured, measured]), values, np.nan)
 
 
 def _sample(values: Array, shares: Array) -> Array:
-    """Between the frames' centres; or the nearer frame's, where the other has none."""
+    """Interpolate at these shares of the length. Where one of the two frames is NaN, take the nearer one's value."""
     place = (shares * len(values) - 0.5).clip(0, len(values) - 1)
     before, after = values[np.floor(place).astype(int)], values[np.ceil(place).astype(int)]
     between = before + (place % 1)[:, None] * (after - before)
@@ -79,7 +84,7 @@ def measure(
         for number, (first, last, word) in enumerate(spans):
             for at in (at for at in range(first, last) if phones[at + 1] in vowels):
                 own, (start, end) = tracks[stretch.edges[at] : stretch.edges[at + 1]], times[at : at + 2]
-                voiced = own[own[:, 0] > 0, 0]
+                voiced = own[own[:, _F0] > 0, _F0]
                 facts = (
                     *(utterance.id, utterance.recording, utterance.speaker, word, phones[at + 1]),
                     *(phones[at], phones[at + 2], words[number], words[number + 2]),
@@ -106,13 +111,11 @@ def rows(tokens: Sequence[Token]) -> Iterator[Sequence[object]]:
     """Lobanov's z-scores use one mean and deviation for each speaker and formant: those at the vowels' middles."""
     middles = defaultdict(list)
     for token in tokens:
-        middles[token.speaker].append(token.values[-1, 1:4])
+        middles[token.speaker].append(token.values[-1, _HERTZ])
     scales = {speaker: _scale(np.array(own)) for speaker, own in middles.items()}
-    for speaker, facts, values in sorted(
-        tokens, key=lambda token: (token.facts[1], token.facts[_FACTS.index("start")])
-    ):
+    for speaker, facts, values in sorted(tokens, key=lambda token: (token.facts[_RECORDING], token.facts[_START])):
         mean, deviation = scales[speaker]
-        cells = np.hstack([values[:-1].round(1), ((values[:-1, 1:4] - mean) / deviation).round(3)])
+        cells = np.hstack([values[:-1].round(1), ((values[:-1, _HERTZ] - mean) / deviation).round(3)])
         yield *facts, *(None if math.isnan(cell) else cell for cell in cells.ravel().tolist())
 
 

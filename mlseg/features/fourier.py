@@ -1,5 +1,8 @@
 """The kernel behind `PowerSpectrum`: sixteen frames at a time, one in each lane, from samples to band energies.
 
+The FFT is our own so that framing, window, transform and filter bank are one pass over frames that stay in the cache.
+The same steps with numpy and `scipy.fft` take several times as long; docs/speed.md has the figure.
+
 A real frame of N samples is transformed as N / 2 complex ones, z[m] = x[2m] + i x[2m+1], by radix-2 steps. Then
 
     2 X[k] = (Z[k] + Z*[N/2 - k]) - i exp(-2πi k / N) (Z[k] - Z*[N/2 - k])
@@ -16,15 +19,18 @@ _PAIR = 2 * LANES
 
 
 @bare_helper
-def _transform(work: Array, turns: Array, half: int) -> None:
-    """In place, from bit-reversed order. `turns` holds the real and imaginary parts of exp(-2πi k / N)."""
+def _transform(work: Array, twiddles: Array, half: int) -> None:
+    """The complex FFT, in place, from bit-reversed order.
+
+    `twiddles` holds the real and imaginary parts of exp(-2πi k / N).
+    """
     span = 1
     while span < half:
         step = 2 * half // span
         for first in range(0, half, 2 * span):
             for j in range(span):
                 low, high = (first + j) * _PAIR, (first + j + span) * _PAIR
-                cosine, sine = broadcast(turns, j * step), broadcast(turns, j * step + 1)
+                cosine, sine = broadcast(twiddles, j * step), broadcast(twiddles, j * step + 1)
                 a, b, c, d = load(work, low), load(work, low + LANES), load(work, high), load(work, high + LANES)
                 real, imaginary = c * cosine - d * sine, c * sine + d * cosine
                 store(work, low, a + real)
@@ -35,11 +41,12 @@ def _transform(work: Array, turns: Array, half: int) -> None:
 
 
 @bare_helper
-def _power(work: Array, turns: Array, half: int, power: Array) -> None:
+def _power(work: Array, twiddles: Array, half: int, power: Array) -> None:
+    """|X[k]|² from Z, by the module's equation, for k and N / 2 - k together."""
     quarter = splat(float32(0.25))
     for k in range(half // 2 + 1):
         low, high = k * _PAIR, (half - k) * _PAIR if k else 0
-        cosine, sine = broadcast(turns, 2 * k), broadcast(turns, 2 * k + 1)
+        cosine, sine = broadcast(twiddles, 2 * k), broadcast(twiddles, 2 * k + 1)
         a, b, c, d = load(work, low), load(work, low + LANES), load(work, high), load(work, high + LANES)
         real, imaginary = (b + d) * cosine + (a - c) * sine, (b + d) * sine - (a - c) * cosine
         one, two = a + c + real, b - d + imaginary
@@ -56,7 +63,7 @@ def band_energies(
     emphasis: float,
     window: Array,
     places: Array,
-    turns: Array,
+    twiddles: Array,
     filters: Array,
     memory: Array,
     bands: Array,
@@ -92,8 +99,8 @@ def band_energies(
             energy, before = energy + value * value, value
         for n in range(length, size):
             store(work, places[n] * LANES, zero)
-        _transform(work, turns, size // 2)
-        _power(work, turns, size // 2, frames)
+        _transform(work, twiddles, size // 2)
+        _power(work, twiddles, size // 2, frames)
         for band in range(len(filters)):
             total = zero
             for k in range(spans[band, 0], spans[band, 1]):

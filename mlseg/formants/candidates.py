@@ -10,7 +10,7 @@ from mlseg.formants.spectra import BANDS
 from mlseg.runtime.jit import Array, kernel
 
 _LANES = 128  # frames solved side by side: the innermost loops run over them, so that they vectorise
-_ITERATIONS = 14
+_ITERATIONS = 14  # Durand-Kerner steps for each pair of roots
 _WHITE_FLOOR = 2e-6  # keeps the predictor stable in single precision
 _ONE, _ZERO, _TINY = np.float32(1), np.float32(0), np.float32(1e-20)
 
@@ -55,7 +55,7 @@ def quadratic_factors(polynomials: Array) -> Array:
     c, d = np.zeros(_LANES, np.float32), np.zeros(_LANES, np.float32)
     for start in range(0, frames, _LANES):
         lanes = min(_LANES, frames - start)
-        for i in range(pairs):
+        for i in range(pairs):  # the roots start evenly spaced on a circle of radius 0.9
             guess = 1.8 * math.cos(math.pi * (i + 0.45) / pairs)
             for t in range(start, start + lanes):
                 result[0, i, t], result[1, i, t] = guess, -0.81
@@ -64,6 +64,7 @@ def quadratic_factors(polynomials: Array) -> Array:
             u, v, step = result[0, i, start:], result[1, i, start:], result[2, i, start:]
             for t in range(lanes):
                 a[t], b[t], c[t], d[t] = _ZERO, _ONE, _ZERO, _ONE
+            # Modulo factor i, a z + b becomes the polynomial, and c z + d the product of the other factors.
             for j in range(pairs):
                 odd, even = polynomials[2 * j + 1, start:], polynomials[2 * j + 2, start:]
                 for t in range(lanes):
@@ -74,7 +75,7 @@ def quadratic_factors(polynomials: Array) -> Array:
                     for t in range(lanes):
                         e, f = u[t] - other_u[t], v[t] - other_v[t]
                         c[t], d[t] = c[t] * (e * u[t] + f) + d[t] * e, c[t] * e * v[t] + d[t] * f
-            for t in range(lanes):
+            for t in range(lanes):  # their quotient is the step, which is held to a size of 1/2
                 mirror = d[t] + c[t] * u[t]
                 norm = d[t] * mirror - c[t] * c[t] * v[t]
                 du, dv = a[t] * d[t] - b[t] * c[t], b[t] * mirror - a[t] * c[t] * v[t]

@@ -1,6 +1,11 @@
-"""Synthetic examples for the inverse maps to learn from: random voices, sounds, rooms, channels and noise."""
+"""Synthetic examples for the inverse maps to learn from: random voices, sounds, rooms, channels and noise.
+
+The ranges were chosen by looking at the tracker's errors on the development half of Hillenbrand's speakers; see
+docs/formants.md. The shipped weights were trained on these examples, so a change needs tools/train_inverse_maps.py.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,24 +14,32 @@ from mlseg.formants.spectra import FEATURES, RATE, band_powers, describe
 from mlseg.formants.waveform import FRAME_RATE, Controls, Voice, synthesise
 from mlseg.runtime.jit import Array
 
-_FRAMES = 40
-_KEPT = 20  # frames of each recording
-_RECORDINGS = 2  # of each utterance
+_FRAMES = 40  # the length of an utterance
+_KEPT = 20  # frames kept from each recording
+_RECORDINGS = 2  # recordings made of each utterance
 _SAMPLES = _FRAMES * RATE // FRAME_RATE
 _HERTZ = np.fft.rfftfreq(_SAMPLES, 1 / RATE).astype(np.float32)
 _OCTAVES = np.log2(np.maximum(_HERTZ, 50) / 1000)
 _VOWELS = [phone for phone in RULES if phone[0] in "AEIOU"]
 _RHOTICS, _GLIDES, _NASALS = ["ER", "ER", "R"], ["W", "Y", "L"], ["M", "N", "NG"]
 _OBSTRUENTS = [phone for phone in RULES if phone not in _VOWELS + _RHOTICS + _GLIDES + _NASALS]
-# Phones, their share of all phones, their longest duration in frames, and the spread of log F1 to F3 about the rules.
+
+
+class _Kind(NamedTuple):
+    phones: list[str]
+    share: float  # of all the phones drawn
+    longest: int  # frames
+    spread: tuple[float, float, float] | None  # of log F1 to F3 about the rules; None for any vowel at all
+
+
 _KINDS = (
-    (_VOWELS, 0.33, 32, (0.13, 0.11, 0.08)),
-    (["AH"], 0.2, 32, None),
-    (_RHOTICS, 0.08, 32, (0.13, 0.11, 0.09)),
-    (_GLIDES, 0.06, 12, (0.18, 0.16, 0.09)),
-    (_NASALS, 0.07, 14, (0.18, 0.18, 0.1)),
-    (_OBSTRUENTS, 0.2, 12, (0.18, 0.16, 0.09)),
-    ([SILENCE], 0.06, 32, None),
+    _Kind(_VOWELS, 0.33, 32, (0.13, 0.11, 0.08)),
+    _Kind(["AH"], 0.2, 32, None),
+    _Kind(_RHOTICS, 0.08, 32, (0.13, 0.11, 0.09)),
+    _Kind(_GLIDES, 0.06, 12, (0.18, 0.16, 0.09)),
+    _Kind(_NASALS, 0.07, 14, (0.18, 0.18, 0.1)),
+    _Kind(_OBSTRUENTS, 0.2, 12, (0.18, 0.16, 0.09)),
+    _Kind([SILENCE], 0.06, 32, None),
 )
 
 
@@ -62,7 +75,7 @@ def _any_speech(voice: Voice, rng: np.random.Generator) -> Controls:
     durations: list[int] = []
     shifts = []
     while (left := _FRAMES - sum(durations)) > 0:
-        group, _, longest, spread = _KINDS[rng.choice(len(_KINDS), p=[kind[1] for kind in _KINDS])]
+        group, _, longest, spread = _KINDS[rng.choice(len(_KINDS), p=[kind.share for kind in _KINDS])]
         phones.append(group[rng.integers(len(group))])
         durations.append(min(left, round(_log_uniform(rng, 5, longest))))
         if spread is None or phones[-1] == "HH":

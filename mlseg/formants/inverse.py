@@ -45,6 +45,7 @@ def _principal_axes(features: Array) -> tuple[Array, Array, Array]:
 
 def _envelope_projection(features: Array, size: int) -> tuple[Array, Array]:
     """An affine map to `size` numbers that keep the peaks of a frame's own spectrum, and little of its tilt."""
+    # Smooth the bands below 5 kHz over about 70 Hz, then partly whiten their principal components.
     near = np.zeros((features.shape[1], np.count_nonzero(BANDS < 5000)))
     near[: len(BANDS)] = np.exp(-0.5 * ((BANDS[:, None] - BANDS[BANDS < 5000]) / 70) ** 2)
     near /= near.sum(axis=0)
@@ -97,6 +98,7 @@ class Codebook:
             owner = np.eye(hypotheses)[_nearest(members, means[entry])]
             sizes = owner.sum(axis=0)
             squares = owner.T @ np.square(members - owner @ means[entry])
+            # The spread has a prior of one member that is 5 bins away.
             weights[entry], spreads[entry] = sizes / len(members), np.sqrt((squares + 25) / (sizes[:, None] + 1))
         return cls(projection, offset, entries, weights, means, spreads)
 
@@ -154,7 +156,7 @@ def _histogram_loss(bins: Array) -> Loss:
 
 @dataclass
 class Perceptron:
-    """A network with a softmax over each formant's grid."""
+    """A neural network with a softmax over each formant's grid."""
 
     sizes: Array
     parameters: Array

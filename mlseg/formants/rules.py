@@ -1,7 +1,8 @@
 """Synthesis by rule: from ARPAbet phones and their durations to the synthesiser's control tracks.
 
 A phone is one or more parts, each with targets. Formants move smoothly between targets, pulled hardest by the parts
-that most constrain the tongue and lips; sources switch at once.
+that most constrain the tongue and lips; sources switch at once. The targets are round figures for a man's American
+English; no program fits them.
 """
 
 from collections.abc import Sequence
@@ -23,11 +24,11 @@ class Part(NamedTuple):
     f2: float
     f3: float
     share: float = 1.0
-    pull: float = 1.0
+    pull: float = 1.0  # the weight of these targets when the tracks are smoothed
     voicing: float = 0.0
     aspiration: float = 0.0
     frication: float = 0.0
-    centre: float = 4000.0
+    centre: float = 4000.0  # Hz: the centre and width of the frication's resonance
     width: float = 3000.0
     nasality: float = 0.0
 
@@ -59,6 +60,7 @@ def _stop(place: _Formants, noise: _Noise, voiced: bool, release: float = 0.2) -
     return Rule(8, parts) if voiced else Rule(10, (*parts, Part(*place, share=0.25, pull=0.1, aspiration=0.5)))
 
 
+# F1 to F3 at each place of articulation; then the amplitude, centre and width of each fricative's and burst's noise.
 _LIPS, _TEETH, _RIDGE = (250, 950, 2200), (280, 1400, 2600), (260, 1650, 2650)
 _PALATE, _VELUM = (270, 1900, 2650), (260, 1900, 2300)
 _F, _TH, _S, _SH = (0.10, 2500, 5000), (0.08, 5500, 4000), (0.6, 5300, 1300), (0.9, 2800, 900)

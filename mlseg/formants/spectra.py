@@ -14,8 +14,8 @@ NARROWEST_BAND = 2800  # Hz: the inverse maps know nothing narrower than a telep
 BANDS = np.concatenate([np.arange(0, 1250, 31.25), np.arange(1250, 4750, 62.5), np.arange(4750, 8001, 125)])
 FEATURES = len(BANDS) + len(BANDS[1::2])
 
-_NEAR = np.array([0.25, 0.5, 0.25], np.float32)
-_FAR = (np.hanning(17)[1:-1] / 8).astype(np.float32)
+_NEAR = np.array([0.25, 0.5, 0.25], np.float32)  # taps that smooth over neighbouring frames
+_FAR = (np.hanning(17)[1:-1] / 8).astype(np.float32)  # taps that smooth over 150 ms
 _SILENT = 1e-6  # power, on the 16-bit scale: far below one bit of noise
 _RANGE = 17.0  # nepers of power kept below a frame's peak: 74 dB
 # The fall over 500 Hz that marks the end of the band. Below a telephone's edge it must be too steep for a vowel.
@@ -76,7 +76,7 @@ def describe(powers: Array, step: int = 1) -> Array:
 
 
 def upper_edge(powers: Array) -> float:
-    """Where the recording's band ends, in Hz: the brink of a cliff that the mean spectrum never climbs back up."""
+    """Where the recording's band ends, in Hz: where the mean spectrum falls steeply and does not rise again."""
     mean = powers.mean(axis=1)
     above = np.maximum.accumulate(mean[::-1])[::-1]
     beyond = np.interp(BANDS + 500, BANDS, above)

@@ -2,7 +2,8 @@
 
 Thirteen cepstra fix only a spectrum's broad shape. Given formants, voiced frames are made as in a parallel formant
 synthesiser: the formants place the peaks, and the cepstra set their heights and all that lies above them.
-Cepstra say nothing directly of the source, so a frame is voiced as far as it is loud and its energy is low-pitched.
+Cepstra say nothing directly of the source, so a frame's voicing grows with its loudness and its share of energy at
+low frequencies.
 """
 
 import numpy as np
@@ -42,8 +43,9 @@ def spectra_for(cepstra: Array, settings: MfccSettings, frequencies: Array, deta
     filters, transform = mel_filters(settings, frequencies), cosine_transform(settings)
     centres = filters @ frequencies / filters.sum(1)
     between = np.array([np.interp(frequencies, centres, row) for row in np.eye(len(centres))])
-    bins = (1 << (length - 1).bit_length()) / (2 * (len(frequencies) - 1))  # of the analysis, for each of these
+    bins = (1 << (length - 1).bit_length()) / (2 * (len(frequencies) - 1))  # analysis bins for each of `frequencies`
     emphasis = np.abs(1 - PRE_EMPHASIS * np.exp(-2j * np.pi * frequencies / settings.rate)) ** 2
+    # 1.7 is twice the exponent of Povey's window, so the sum is the window's energy.
     gains = filters * emphasis * bins * (np.hanning(length) ** 1.7).sum()
     correction, levels = np.linalg.pinv(transform).T @ between, detail
     for _ in range(_REFINEMENTS):
@@ -79,6 +81,7 @@ def vocode(
         peaks = _resonances(formants, frequencies)
         levels = np.log(spectra_for(cepstra, settings, frequencies, peaks)) - peaks
         power = np.exp((1 - voicing) * np.log(power) + voicing * (peaks + _amplitudes(levels, formants, frequencies)))
+    # Folding the real cepstrum onto positive times gives the minimum-phase filter.
     fold = np.concatenate([[1], np.full(size // 2 - 1, 2), [1], np.zeros(size // 2 - 1)])
     response = np.exp(np.fft.rfft(np.fft.irfft(0.5 * np.log(power)) * fold))
 

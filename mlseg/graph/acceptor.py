@@ -106,7 +106,7 @@ def from_ngrams(model: NgramModel, word_of: Array) -> Acceptor:
 
 
 class Backoff:
-    """An n-gram's acceptor as the n-gram means it: a history backs off only if it lacks the word.
+    """Exact n-gram scores from an n-gram's acceptor: a history backs off only if it lacks the word.
 
     A search may take any epsilon arc, and so can find a sentence likelier than the model does.
     """

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mlseg.graph.hashing import VALUE, make_table, slot
-from mlseg.graph.phones import NO_LABEL, NO_PHONE, PhoneGraph
+from mlseg.graph.phones import ARCS_USED, NO_LABEL, NO_PHONE, PhoneGraph
 from mlseg.language.lexicon import SILENCE
 from mlseg.model.tree import FIRST_SPEECH_PHONE, PLACES, WORD_FINAL, WORD_INITIAL, Tree, tied_state
 from mlseg.runtime.jit import Array, bare_helper, bare_kernel, int64
 
-# A node emits a state, or has -1 - rank: arcs between such nodes go to higher ranks. Its arcs are adjacent.
+# A node's `state` is the tied state that it emits, or -1 - rank if it emits nothing (see `_rank`).
+# Its arcs are the `count` that begin at `first`.
 NODE = np.dtype([("state", "i4"), ("first", "i4"), ("count", "i4")])
 # A mark is (label + 1) x LABEL + BOUNDARY if a word ends here + the jump taken out of an emitting node.
 ARC = np.dtype([("target", "i4"), ("mark", "i4"), ("cost", "f4")])
@@ -23,7 +24,7 @@ JUMP_MASK, BOUNDARY, LABEL = 3, 4, 8
 FINAL, START = 0, 1
 
 _CONTEXT = np.dtype([("node", "i4"), ("place", "i4"), ("left", "i4"), ("symbol", "i4"), ("label", "i4")])
-_NODES, _ARCS, _CONTEXTS, _SHARED = range(4)
+_NODES, _ARCS, _CONTEXTS, _SHARED = range(4)  # the places in `_Work.counts`
 _WHOLE_WORD = WORD_INITIAL + WORD_FINAL
 
 
@@ -64,7 +65,8 @@ def _context(phones: PhoneGraph, tree: Tree, work: _Work, place: int, left: int,
     if symbol < FIRST_SPEECH_PHONE * PLACES:
         left = SILENCE
     pending = symbol + 1 if label == NO_LABEL else count * PLACES + label
-    row = slot(work.known, (place * count + left) * (count * PLACES + work.labels) + pending)
+    key = (place * count + left) * (count * PLACES + work.labels) + pending  # a different number for each context
+    row = slot(work.known, key)
     if work.known[row, VALUE] == 0:
         work.known[row, VALUE] = node = work.counts[_NODES]
         context = work.contexts[work.counts[_CONTEXTS]]
@@ -84,6 +86,7 @@ def _add_arc(work: _Work, target: int, mark: int, cost: float) -> None:
 
 @bare_helper
 def _differ(states: Array, a: int, b: int, length: int) -> int:
+    """Compare the first `length` states of two branches, as `strcmp` does."""
     for position in range(length):
         if states[a, position] != states[b, position]:
             return states[a, position] - states[b, position]
@@ -125,7 +128,7 @@ def _emitting_node(tree: Tree, work: _Work, begin: int, end: int, position: int,
 def _emit_phone(tree: Tree, work: _Work, count: int, length: int) -> int:
     """Lay down the states of `count` branches as a prefix tree, leaves first. Returns how many branches are left."""
     order = work.order
-    for i in range(count):
+    for i in range(count):  # an insertion sort, which brings branches with a common prefix together
         j = i
         while j > 0 and _differ(work.states, order[j - 1], int64(i), length) > 0:
             order[j] = order[j - 1]
@@ -144,6 +147,7 @@ def _emit_phone(tree: Tree, work: _Work, count: int, length: int) -> int:
 
 @bare_helper
 def _expand(phones: PhoneGraph, tree: Tree, work: _Work, index: int) -> None:
+    """Make a context's arcs: its waiting phone's states for each phone that can follow, then its epsilon arcs."""
     context = work.contexts[index]
     place, left, symbol, label = context.place, context.left, context.symbol, context.label
     phone = SILENCE if symbol == NO_PHONE else symbol // PLACES
@@ -189,7 +193,7 @@ def _expand(phones: PhoneGraph, tree: Tree, work: _Work, index: int) -> None:
 
 @bare_kernel
 def _build(phones: PhoneGraph, tree: Tree, work: _Work) -> bool:
-    """False if the work arrays are too small."""
+    """Expand every context, breadth first. Returns False if the work arrays are too small."""
     work.nodes[FINAL].state, work.nodes[FINAL].first, work.nodes[FINAL].count = -1, 0, 0
     work.counts[_NODES] = START
     nothing = int64(NO_PHONE)
@@ -220,7 +224,7 @@ def _build(phones: PhoneGraph, tree: Tree, work: _Work) -> bool:
 def expand_contexts(phones: PhoneGraph, tree: Tree, labels: int, skip: bool) -> tuple[Array, Array]:
     """The nodes and arcs of the search graph."""
     longest, deepest = int(np.diff(tree.first_unit).max()), int(phones.depth.max()) + 1
-    size = int(1.5 * phones.sizes[1]) + 64
+    size = int(1.5 * phones.sizes[ARCS_USED]) + 64
     while True:
         room, fan = size * (2 * longest + 2), min(size, 1024 + size // 16)
         work = _Work(

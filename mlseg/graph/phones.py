@@ -18,7 +18,9 @@ from mlseg.runtime.jit import Array, bare_helper, bare_kernel, inlined, int64, k
 PHONE_ARC = np.dtype([("next", "i4"), ("target", "i4"), ("symbol", "i4"), ("label", "i4"), ("cost", "f4")])
 NO_PHONE = NO_LABEL = -1
 SILENCE_SYMBOL = SILENCE * PLACES + WORD_INITIAL + WORD_FINAL
+NODES_USED, ARCS_USED = range(2)  # the places in `PhoneGraph.sizes`
 
+# For one state of the acceptor: how many words share a prefix, its node, and the cost of the cheapest of them.
 _PREFIX = np.dtype([("users", "i4"), ("node", "i4"), ("cost", "f4")])
 _COUNT, _BUILD, _CLEAR = range(3)
 
@@ -34,6 +36,8 @@ class PhoneGraph(NamedTuple):
 
 
 class Spellings(NamedTuple):
+    """The lexicon as sequences of symbols, each a phone with its place in the word."""
+
     first_of_word: Array  # (words + 1,) pronunciations
     first_symbol: Array  # (pronunciations + 1,)
     symbols: Array
@@ -69,10 +73,10 @@ def make_spellings(known: Pronunciations) -> Spellings:
 
 @bare_helper
 def _add_arc(graph: PhoneGraph, source: int, target: int, symbol: int, label: int, cost: float) -> None:
-    arc = graph.arcs[graph.sizes[1]]
+    arc = graph.arcs[graph.sizes[ARCS_USED]]
     arc.next, arc.target, arc.symbol, arc.label, arc.cost = graph.first[source], target, symbol, label, cost
-    graph.first[source] = graph.sizes[1]
-    graph.sizes[1] += 1
+    graph.first[source] = graph.sizes[ARCS_USED]
+    graph.sizes[ARCS_USED] += 1
 
 
 @inlined
@@ -91,8 +95,8 @@ def _add_word(
     while at < last and words.work[words.prefix[at]].users > 1:
         shared = words.work[words.prefix[at]]
         if shared.node == 0:
-            shared.node = graph.sizes[0]
-            graph.sizes[0] += 1
+            shared.node = graph.sizes[NODES_USED]
+            graph.sizes[NODES_USED] += 1
             _link(graph, node, shared.node, words.symbols[at], NO_LABEL, shared.cost - paid)
         node, at, paid = shared.node, at + 1, shared.cost
     owed = cost - paid
@@ -100,8 +104,8 @@ def _add_word(
         row = slot(tails, target * len(words.first_symbol) + entry)
         is_new = tails[row, VALUE] == 0
         if is_new:
-            tails[row, VALUE] = graph.sizes[0]
-            graph.sizes[0] += last - begin
+            tails[row, VALUE] = graph.sizes[NODES_USED]
+            graph.sizes[NODES_USED] += last - begin
         tail = tails[row, VALUE] - begin  # tail + i is the node after symbol i
         _link(graph, node, tail + at, words.symbols[at], NO_LABEL, owed + cheapest)
         if not is_new:
@@ -118,6 +122,7 @@ def _add_word(
 
 @bare_helper
 def _add_state(graph: PhoneGraph, acceptor: Acceptor, words: Spellings, tails: Array, begin: int, end: int) -> None:
+    """Add the arcs `begin:end` of one state, in three sweeps: count each prefix's words, build, clear the counts."""
     for phase in (_COUNT, _BUILD, _CLEAR):
         for arc in range(begin, end):
             source, target, word = int64(acceptor.source[arc]), int64(acceptor.target[arc]), acceptor.word[arc]
@@ -139,7 +144,7 @@ def _add_state(graph: PhoneGraph, acceptor: Acceptor, words: Spellings, tails: A
 @bare_kernel
 def _build(graph: PhoneGraph, acceptor: Acceptor, words: Spellings, tails: Array) -> None:
     states, arcs = len(graph.final), len(acceptor.source)
-    graph.sizes[0] = 2 * states + 1
+    graph.sizes[NODES_USED] = 2 * states + 1
     _link(graph, 2 * states, 0, NO_PHONE, NO_LABEL, 0.0)
     _link(graph, 2 * states, states, NO_PHONE, NO_LABEL, 0.0)
     for state in range(states):
@@ -149,7 +154,7 @@ def _build(graph: PhoneGraph, acceptor: Acceptor, words: Spellings, tails: Array
         if end == arcs or acceptor.source[end] != acceptor.source[begin]:
             _add_state(graph, acceptor, words, tails, begin, end)
             begin = end
-    changed = True
+    changed = True  # relax the epsilon arcs until every state has its depth
     while changed:
         changed = False
         for arc in range(arcs):

@@ -1,7 +1,7 @@
 """Word lattices. A lattice is a float32 matrix with a row for each arc, in topological order.
 
-Paths run from node 0 to the highest node. The score columns are unweighted natural log-probabilities. The search
-pays the LM's score early, so that column is right for a whole path, not for each word.
+Paths run from node 0 to the highest node. The score columns are unweighted natural log-probabilities. The graph
+pushes the LM's scores towards the start, so that column is right for a whole path, not for each word.
 """
 
 import heapq
@@ -48,6 +48,7 @@ def best_paths(lattice: Array, scores: Array) -> Iterator[tuple[list[int], float
     ahead = path_scores(source, target, scores, last + 1, last, False)[1]
     loss = (ahead[source] - scores - ahead[target]).clip(0).round(6).tolist()
     leaving, targets, words = _leaving(lattice), target.tolist(), word.tolist()
+    # A* search, with the exact score to the end. An entry is (loss, -step, node, the number of its word sequence).
     prefixes: dict[tuple[int, int], int] = {}
     steps: list[tuple[int, int]] = []  # the step before, and the arc
     seen, queue = set(), [(0.0, 1, 0, 0)]  # of equal paths the newest goes first, so that ties do not flood the queue
@@ -72,6 +73,7 @@ def oracle_path(lattice: Array, reference: Sequence[int]) -> list[int]:
     """The arcs of a path with the fewest word errors. A reference word that the lattice cannot have is negative."""
     source, target, word = integers(lattice, SOURCE, TARGET, WORD)
     wanted, ramp = np.array(reference, int), np.arange(len(reference) + 1, dtype=np.int32)
+    # errors[node, n] is the least edit distance between a path to that node and the first n reference words.
     errors = np.full((target.max() + 1, len(ramp)), 1 << 30, np.int32)
     errors[0] = ramp
 

@@ -25,13 +25,14 @@ from mlseg.lattice.lattice import (
 from mlseg.model.weights import Weights
 from mlseg.runtime.jit import Array, bare_helper, bare_kernel, int64
 
-_ROUNDS = 5
-_PART_ARCS = 1000
+_ROUNDS = 5  # the most times that the sentence is revised
+_PART_ARCS = 1000  # a long lattice is decoded in parts of about this size
 _UNLIKELY = 1e-40
 _INSERTION = 1 + 1e-5  # so that a tie puts a word in an empty slot
 _MATCHED, _INSERTED, _DELETED = 0.0, 1.0, 2.0
-_FACTS = 4  # of an arc: 1, start, end and network score
-_USUAL_FRAMES = 30
+_FACTS = 4  # the numbers of an arc that are summed by posterior: 1, start, end and network score
+_ERRORS, _MOVE = range(2)  # the rows of the edit distance's work space
+_USUAL_FRAMES = 30  # a word of this length gets no change in confidence from its length
 
 
 class Word(NamedTuple):
@@ -49,18 +50,28 @@ class _Arcs(NamedTuple):
     facts: Array  # (arcs, _FACTS)
 
 
+class _Slots(NamedTuple):
+    """The slots that hold a word. Times and network scores are averages over the arcs that voted for it."""
+
+    word: Array
+    posterior: Array
+    start: Array
+    end: Array
+    network: Array
+
+
 @bare_helper
 def _follow(before: Array, word: int, slots: Array, work: Array) -> None:
-    """One row of the edit distance: its errors in work[0], and its moves in work[1]."""
+    """One row of the edit distance: fill `work` with the errors at each slot, and the move that led to each."""
     insertion = _INSERTION * (word > 0)
-    work[0, 0], work[1, 0] = before[0] + insertion, _INSERTED
+    work[_ERRORS, 0], work[_MOVE, 0] = before[0] + insertion, _INSERTED
     for q in range(1, len(before)):
         errors, move = before[q - 1] + (word != slots[q - 1]), _MATCHED
         if before[q] + insertion < errors:
             errors, move = before[q] + insertion, _INSERTED
-        if work[0, q - 1] + (slots[q - 1] > 0) < errors:
-            errors, move = work[0, q - 1] + (slots[q - 1] > 0), _DELETED
-        work[0, q], work[1, q] = errors, move
+        if work[_ERRORS, q - 1] + (slots[q - 1] > 0) < errors:
+            errors, move = work[_ERRORS, q - 1] + (slots[q - 1] > 0), _DELETED
+        work[_ERRORS, q], work[_MOVE, q] = errors, move
 
 
 @bare_kernel
@@ -69,17 +80,17 @@ def _vote(arcs: _Arcs, slots: Array, errors: Array, mass: Array, work: Array, vo
     for arc in range(len(arcs.word)):
         _follow(errors[arcs.source[arc]], int64(arcs.word[arc]), slots, work)
         for q in range(len(slots) + 1):
-            errors[arcs.target[arc], q] += arcs.share[arc] * work[0, q]
+            errors[arcs.target[arc], q] += arcs.share[arc] * work[_ERRORS, q]
     for arc in range(len(arcs.word) - 1, -1, -1):
         source, word, carried = arcs.source[arc], int64(arcs.word[arc]), 0.0
         _follow(errors[source], word, slots, work)
         for q in range(len(slots), -1, -1):
             carried += arcs.share[arc] * mass[arcs.target[arc], q]
-            if work[1, q] == _MATCHED:
+            if work[_MOVE, q] == _MATCHED:
                 for column in range(_FACTS):
                     votes[q - 1, word, column] += carried * arcs.facts[arc, column]
-            if work[1, q] != _DELETED:
-                mass[source, q - (work[1, q] == _MATCHED)] += carried
+            if work[_MOVE, q] != _DELETED:
+                mass[source, q - (work[_MOVE, q] == _MATCHED)] += carried
                 carried = 0.0
 
 
@@ -91,7 +102,7 @@ def _parts(source: Array, target: Array) -> Iterator[tuple[int, int]]:
 
 
 def _agree(lattice: Array, probability: Array, sentence: Array, rounds: int) -> Array:
-    """Rows of word, posterior, start, end and network score."""
+    """Revise `sentence` up to `rounds` times. Returns a row for each word, with the columns of `_Slots`."""
     source, target, word = integers(lattice, SOURCE, TARGET, WORD)
     nodes, (source, target) = np.unique(np.stack([source, target]), return_inverse=True)
     vocabulary = np.unique(np.append(word, 0))
@@ -126,29 +137,33 @@ def weigh_words(lattice: Array, weights: Weights, minimum_risk: bool = True) -> 
             for begin, end in _parts(source, target)
         ]
     )
+    found = _Slots(*rows.T)
     if not minimum_risk:
-        rows[:, 2:4] = lattice[best & (word > 0)][:, [START, END]]
+        found.start[:], found.end[:] = lattice[best & (word > 0)][:, [START, END]].T
     steps = np.arange(len(rows))
-    starts = np.maximum.accumulate(rows[:, 2].round() - steps) + steps  # averaged times may overlap a little
-    ends = np.minimum(np.maximum(rows[:, 3].round(), starts + 1), np.append(starts[1:], np.inf)[: len(rows)])
-    odds, frames = log_odds(rows[:, 1]), ends - starts
+    # Averaged times may overlap a little, so starts are made to rise, and each word ends by the next one's start.
+    starts = np.maximum.accumulate(found.start.round() - steps) + steps
+    ends = np.minimum(np.maximum(found.end.round(), starts + 1), np.append(starts[1:], np.inf)[: len(rows)])
+    odds, frames = log_odds(found.posterior), ends - starts
     beside = 0.5 * (odds.take(steps - 1, mode="clip") + odds.take(steps + 1, mode="clip"))
-    evidence = [odds, np.ones(len(rows)), beside, np.log(frames / _USUAL_FRAMES), rows[:, 4] / frames]
-    return np.column_stack([rows[:, 0], starts, ends]).astype(int), np.column_stack(evidence)
+    evidence = [odds, np.ones(len(rows)), beside, np.log(frames / _USUAL_FRAMES), found.network / frames]
+    return np.column_stack([found.word, starts, ends]).astype(int), np.column_stack(evidence)
 
 
 def log_odds(posterior: Array) -> Array:
-    """Softened at both ends, since a lattice is pruned and so cannot tell 0.999 from 1."""
+    """The log-odds, softened at both ends, since a lattice is pruned and so cannot tell 0.999 from 1."""
     posterior = posterior.clip(0, 1)
     return np.log((posterior + 0.01) / (1.01 - posterior))
 
 
 def confidence_line(weights: Weights) -> Array:
+    """The coefficients of the logistic regression from a word's evidence to its confidence."""
     return np.array([weights.confidence_slope, weights.confidence_shift, *weights.confidence_cues])
 
 
 def mbr_decode(lattice: Array, weights: Weights, minimum_risk: bool = True) -> list[Word]:
     """The words with the fewest expected errors, or else those of the best path."""
     rows, evidence = weigh_words(lattice, weights, minimum_risk)
+    # The logistic function, kept between 0.001 and 0.999.
     confidences = 0.5 + 0.5 * np.tanh(0.5 * evidence @ confidence_line(weights)).clip(-0.998, 0.998)
     return [Word(word, start, end, float(c)) for (word, start, end), c in zip(rows.tolist(), confidences, strict=True)]

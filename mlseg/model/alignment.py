@@ -12,6 +12,7 @@ from mlseg.model.tree import WORD_FINAL, WORD_INITIAL, Tree, tied_state
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array, bare_kernel
 
+# UNIT is a position in a phone, and STATE its tied state. JUMP is how many units on the next segment is: 0 repeats.
 # WORD is the pronunciation, on a word's last segment (0 for silence), and -1 elsewhere.
 UNIT, STATE, FRAMES, JUMP, WORD = range(5)
 COLUMNS = 5
@@ -71,7 +72,7 @@ def spread_phones(phone: Array, frames: Array, word: Array, tree: Tree) -> Array
 
 
 def conform(alignment: Array, tree: Tree, max_duration: int) -> Array:
-    """The same stays in each unit, for another tree and another longest segment."""
+    """Fit an alignment to another tree and another longest segment, keeping the time spent in each unit."""
     leaves = alignment[:, JUMP] > 0
     runs = alignment[leaves]
     runs[:, FRAMES] = np.diff(alignment[:, FRAMES].cumsum()[leaves], prepend=0)

@@ -1,6 +1,6 @@
 """The model as a generator (paper, section 1): words, then states and durations, hidden trajectories, and cepstra.
 
-An acoustic vector is a projection M of a window of frames, so neighbouring vectors speak of the same cepstra. The
+An acoustic vector is a projection M of a window of frames, so neighbouring vectors depend on the same cepstra. The
 cepstra c are those that explain them all best, by minimising
 
     sum_t (y_t - M' c_{t-4..t+4})' P_t (y_t - M' c_{t-4..t+4}) + ridge |c|^2
@@ -26,9 +26,9 @@ from mlseg.runtime.jit import Array
 
 _PAUSE_MARKS = tuple(",.;:!?")
 
-MAX_FRAMES = 30_000
+MAX_FRAMES = 30_000  # five minutes
 PAUSE_FRAMES = 20
-RIDGE = 0.02
+RIDGE = 0.02  # the precision of the zero-mean prior on each normalised cepstrum
 _FORMANTS = 3
 
 
@@ -89,7 +89,7 @@ def draw_stays(parameters: Parameters, states: Array, entered: Array, chance: Ch
 
 
 def plan_segments(model: Model, words: Sequence[int], rate: float = 1.0, chance: Chance | None = None) -> Array:
-    """An alignment for words that nobody has said. `rate` divides every duration."""
+    """Make up an alignment for the words, from the model's durations. `rate` divides every duration."""
     tree, (phones, ends) = model.tree, _pronounce(model, words, chance)
     rows = conform(spread_phones(phones, np.diff(tree.first_unit)[phones], ends, tree), tree, 1)
     phone = tree.phone_of_unit[rows[:, UNIT]]
@@ -162,8 +162,8 @@ def generate(
     cepstra = frontend.cepstra.mean + np.sqrt(frontend.cepstra.variance) * cepstra
     if not has_formants:
         return Speech(alignment, cepstra, None)
-    doubt = middle[:, anchored, anchored] + model.settings.tracker_noise**2 * np.eye(frontend.anchored)
-    tracks = solve_frames(frontend.anchor_matrix, draw.hidden[:, anchored], doubt, which)
+    uncertainty = middle[:, anchored, anchored] + model.settings.tracker_noise**2 * np.eye(frontend.anchored)
+    tracks = solve_frames(frontend.anchor_matrix, draw.hidden[:, anchored], uncertainty, which)
     return Speech(alignment, cepstra, np.exp(mean + deviation * tracks[:, :_FORMANTS]))
 
 

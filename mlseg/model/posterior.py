@@ -22,13 +22,13 @@ class Observations(NamedTuple):
 class Hidden(NamedTuple):
     """The parts of a model that the posterior needs."""
 
-    shapes: Array
-    gram: Array
-    hidden_means: Array
-    acoustic_means: Array
-    factors: Array
-    probes: Array
-    ratios: Array
+    shapes: Array  # `Basis.values`
+    gram: Array  # `Basis.gram`
+    hidden_means: Array  # (C, K, q): mu_k
+    acoustic_means: Array  # (C, K, D): m_k
+    factors: Array  # (C, V, q, q): L_k
+    probes: Array  # (C, V, q, D): (W L_k)' R^-1
+    ratios: Array  # (C, V, q): lambda_k
 
 
 class Posterior(NamedTuple):
@@ -137,6 +137,7 @@ def infer(hidden: Hidden, seen: Observations, c: int, start: int, length: int, o
     if seen.anchors.shape[1] == 0:
         return 0.0
 
+    # So far `covariance` holds the precision given y. The anchors add to it, and then it is inverted.
     for a in range(seen.anchors.shape[1]):
         for k in range(varying):
             for m in range(varying):

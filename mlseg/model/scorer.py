@@ -42,6 +42,7 @@ def load_block(features: Array, start: int, end: int, block: Array, lane: int) -
 
 @inlined
 def _tile(weights: Array, at: int, ahead: int, block: Array, columns: int) -> Any:
+    """Eight projections of sixteen frames. The sums are separate variables so that they stay in registers."""
     a = b = c = d = e = f = g = h = splat(0.0)
     for column in range(columns):
         y = load(block, column * LANES)
@@ -108,6 +109,7 @@ def score_block(tables: Tables, component: int, following: int, scratch: Scratch
     """
     columns, rows, longest = len(scratch.block), len(tables.term), tables.constant.shape[1]
     at, ahead = component * tables.projections.shape[1], (following - component) * tables.projections.shape[1]
+    # Each frame's own score is minus the squared length of its whitened error. The whitener is triangular.
     frame_score = splat(0.0)
     for first in range(0, columns - 1, TILE):
         used = min(first + TILE + 1, columns)
@@ -121,11 +123,12 @@ def score_block(tables: Tables, component: int, following: int, scratch: Scratch
         for i in range(TILE):
             store(scratch.window, (2 + first + i) * 2 * LANES + LANES, values[i])
         at += columns * TILE
-    for row in range(2 + rows):
+    for row in range(2 + rows):  # put the last block's values before this block's, and keep these for the next
         past = (component * (2 + rows) + row) * LANES
         store(scratch.window, row * 2 * LANES, load(scratch.history, past))
         store(scratch.history, past, load(scratch.window, row * 2 * LANES + LANES))
 
+    # Sum the frames' scores over each duration, and add each row's part.
     total = splat(0.0)
     for back in range(longest):
         total = total + load(scratch.window, LANES - back)
@@ -135,13 +138,14 @@ def score_block(tables: Tables, component: int, following: int, scratch: Scratch
         prefetch(tables.gain, (following * rows + row) * longest)
         prefetch(scratch.history, (following * (2 + rows) + row) * LANES)
         span = tables.span[tables.term[row]]
-        if span == 1:
+        if span == 1:  # a constant span lets each case compile without the sums that it does not use
             _add_row(tables, component, row, int64(1), scratch)
         elif span == 2:
             _add_row(tables, component, row, int64(2), scratch)
         else:
             _add_row(tables, component, row, int64(MAX_TERMS), scratch)
 
+    # Turn the Gaussian's exponent into Student's t's, if the tails are heavy. Then add the extra scores and constants.
     total = splat(0.0)
     for back in range(longest):
         total = total + load(scratch.window, 3 * LANES - back)

@@ -20,7 +20,7 @@ def every_component(tables: Tables, states: Array, starts: Array, lengths: Array
 def best_of_components(
     tables: Tables, features: Array, states: Array, starts: Array, lengths: Array
 ) -> tuple[Array, Array]:
-    """A row of (component, first frame, d) for each segment, and its score."""
+    """For each segment, the row of (component, first frame, d) of its best component, and that one's score."""
     rows, owner, first = every_component(tables, states, starts, lengths)
     scores = score_segments(tables, features, rows)
     winners = np.flatnonzero(scores == np.maximum.reduceat(scores, first)[owner])
@@ -30,7 +30,7 @@ def best_of_components(
 
 
 def best_components(tables: Tables, features: Array, alignment: Array) -> tuple[Array, Array]:
-    """The same, for those of an alignment's segments that have frames."""
+    """`best_of_components` for those of an alignment's segments that have frames."""
     states, lengths = alignment[alignment[:, FRAMES] > 0][:, [STATE, FRAMES]].T
     return best_of_components(tables, features, states, lengths.cumsum() - lengths, lengths)
 

@@ -21,8 +21,8 @@ from mlseg.runtime.lanes import LANES
 from mlseg.runtime.workers import in_blocks
 
 TILE = 8  # projections computed at once
-_USUAL_FRAMES = 4
-_DIRECTIONS = 3
+_USUAL_FRAMES = 4  # the duration at which a segment is taken as typical
+_DIRECTIONS = 3  # how many of each term's widest directions search keeps; see docs/model.md
 _LOOK_AHEAD_WEIGHT = 0.5  # at full weight, its mistakes would prune good paths
 
 
@@ -34,7 +34,7 @@ class Tables(NamedTuple):
     gain: Array  # (C, rows, max duration) multiplies its square
     constant: Array  # (C, max duration)
     tails: Array  # (max duration, 2): the other terms' sum s becomes b log2(1 + a s); no rows for a Gaussian
-    raw: Array
+    raw: Array  # these three are those of `Basis`
     mix: Array
     span: Array
     ending: Array  # (S, LANES) log P(duration = d)
@@ -95,6 +95,7 @@ def _look_ahead_weights(parameters: Parameters, means: Array, noise: Array) -> A
 
 
 def _tails(weights: Weights, dimension: int, longest: int) -> Array:
+    """`Tables.tails`, which turns -Q / 2 into -(nu + d D) log(1 + Q / nu) / 2, with nu = d / `weights.tails`."""
     if not weights.tails:
         return np.zeros((0, 2), np.float32)
     halves = np.arange(1, longest + 1) * weights.trajectory / 2
@@ -103,11 +104,8 @@ def _tails(weights: Weights, dimension: int, longest: int) -> Array:
 
 
 def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
-    (model, noise), basis, scale = (
-        _moderated(parameters, weights.variability_weight),
-        parameters.basis,
-        weights.trajectory,
-    )
+    model, noise = _moderated(parameters, weights.variability_weight)
+    basis, scale = parameters.basis, weights.trajectory
     count, varying, hidden, dimension = model.probes.shape
     longest, terms, _ = basis.gram.shape
     slopes = model.means[:, 1:]

@@ -74,13 +74,16 @@ def learnt_vowels(model: Model) -> list[Vowel]:
     vowels = []
     for phone in ([phone for phone in heard if is_vowel(names[phone])] or heard)[:_MOST_PHONES]:
         paths, variances = [], []
-        for members in (unit == index for index in range(*tree.first_unit[phone : phone + 2])):
+        for index in range(tree.first_unit[phone], tree.first_unit[phone + 1]):
+            members = unit == index
             weights = own.segments[members] + 1e-9
             duration = int(np.clip(round(own.frames[members].sum() / weights.sum()), 1, len(own.basis.values)))
             shapes = own.basis.values[duration - 1, :, :duration]
             ends = np.linspace(0, duration - 1, 5).round().astype(int)
             paths.append(shapes.T[ends] @ np.average(own.means[members, :, :2], 0, weights))
-            variances.append(np.average(own.covariances[members][:, :1, [0, 1], [0, 1]].sum(1), 0, weights))
+            # The mid-point's variance in F1 and F2. The sum is 0 for a model whose trajectories are fixed.
+            middles = own.covariances[members][:, :1, [0, 1], [0, 1]].sum(1)
+            variances.append(np.average(middles, 0, weights))
         path = np.exp(centre + scale * np.array(paths))
         vowels.append(Vowel(names[phone], path, scale * np.sqrt(variances[len(variances) // 2])))
     if not vowels:

@@ -30,7 +30,7 @@ from mlseg.training.store import with_stored_alignments
 
 _SHOWN_FRAMES = 300
 _MARGIN_FRAMES = 15
-_SCALE_FRAMES = 3000  # of a speaker's speech, tracked to find their mean and spread
+_SCALE_FRAMES = 3000  # how much of a speaker's speech is tracked, to find their formants' mean and spread
 _CEILING = 4500.0
 
 
@@ -58,7 +58,7 @@ class Listener:
         )
 
     def _hidden_formants(self, item: Item, alignment: Array) -> tuple[Array, Array]:
-        """From cepstra alone, then put on the speaker's own scale."""
+        """The hidden formants and their deviations, inferred from cepstra alone and put on the speaker's scale."""
         sums, frames = [], 0
         for other in (item, *(other for other in self._items.values() if other is not item)):
             if other.speaker.name == item.speaker.name and frames < _SCALE_FRAMES:

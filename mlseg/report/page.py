@@ -48,7 +48,7 @@ def _aligned(utterance: UtteranceScore) -> Element:
 
 
 def _attempt(title: str, make: Callable[[], Iterator[Element]]) -> list[Element]:
-    """One missing file costs only the part that needs it."""
+    """Make a part of the page, or a note in its place if a file that it needs is missing or damaged."""
     try:
         return list(make())
     except (MlsegError, OSError) as error:

@@ -7,8 +7,8 @@ import numpy as np
 
 from mlseg.runtime.jit import Array
 
-_PRIOR_FRAMES = 100.0
-_FLOOR = 1e-3
+_PRIOR_FRAMES = 100.0  # the weight of the fit to all phones in each phone's own
+_FLOOR = 1e-3  # added to that prior's variances, to keep it positive definite
 
 
 class Segmented(NamedTuple):
@@ -58,7 +58,7 @@ class Emission(NamedTuple):
         return errors
 
     def log_likelihood(self, errors: Array, labels: Array) -> float:
-        """Of the frames that have these `white_errors`."""
+        """The log-likelihood of the frames that have these `white_errors`."""
         volumes = np.log(self.whitener.diagonal(0, 1, 2)).sum(1)
         return float(volumes[labels].sum() - (np.vdot(errors, errors) + errors.size * np.log(2 * np.pi)) / 2)
 

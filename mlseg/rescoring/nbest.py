@@ -23,7 +23,7 @@ from mlseg.runtime.progress import log
 from mlseg.runtime.workers import Workers
 from mlseg.search.passes import prepare_alignment, run_pass
 
-_WEIGHTS = np.append(0, 2 ** np.arange(-10, 0.1, 0.5))
+_WEIGHTS = np.append(0, 2 ** np.arange(-10, 0.1, 0.5))  # those tried: 0, then 1/1024 to 1 in half octaves
 
 
 class Hypothesis(NamedTuple):
@@ -64,7 +64,7 @@ def segment(
 
 
 def totals(hypotheses: Sequence[Hypothesis], weight: float) -> Array:
-    """If the recogniser's own choice could not be aligned, there is nothing to compare with, and its order stands."""
+    """The combined scores; or the recogniser's alone, if its best hypothesis could not be aligned."""
     first, second = np.array([(each.score, each.rescored) for each in hypotheses]).T
     return first + weight * second if weight and np.isfinite(second[0]) else first
 
@@ -73,7 +73,8 @@ def choose_weight(lists: Sequence[Sequence[Hypothesis]], errors: Sequence[Sequen
     """The least weight with the fewest errors, averaged with its neighbours'; 0 if the rescorer is no help."""
     pairs = list(zip(lists, errors, strict=True))
     counts = [sum(wrong[int(totals(each, weight).argmax())] for each, wrong in pairs) for weight in _WEIGHTS]
-    return float(f"{_WEIGHTS[np.convolve(np.pad(counts, 1, 'edge'), [1, 2, 1], 'valid').argmin()]:.3g}")
+    smoothed = np.convolve(np.pad(counts, 1, "edge"), [1, 2, 1], "valid")
+    return float(f"{_WEIGHTS[smoothed.argmin()]:.3g}")
 
 
 def score_batch(rescorer: Rescorer, batch: Sequence[tuple[str, Segmented | str]]) -> list[tuple[str, float]]:

@@ -19,13 +19,13 @@ from scipy.linalg import cho_solve_banded, cholesky_banded, solve_banded, solveh
 from mlseg.rescoring.emission import Emission, Segmented, by_phone, fit_emission, pooled
 from mlseg.runtime.jit import Array
 
-_FIRST_INERTIA = 4.0
-_INERTIA_STEPS = (1.0, 1.5, 1 / 1.5)
-_TARGET_RIDGE = 1.0
+_FIRST_INERTIA = 4.0  # where EM starts
+_INERTIA_STEPS = (1.0, 1.5, 1 / 1.5)  # the factors on the inertia that each iteration tries
+_TARGET_RIDGE = 1.0  # the precision of the zero-mean prior on the targets
 
 
 def _stiffness(frames: int, inertia: float) -> Array:
-    """A, as its diagonal and the band below."""
+    """The matrix A, as its diagonal and the band below."""
     links = np.append(np.full(frames - 1, inertia), 0.0)
     return np.stack([1 + links + links[::-1], -links])
 
@@ -45,7 +45,7 @@ class TargetModel(NamedTuple):
         return int(self.targets.size + 1 + self.emission.matrix.size + self.emission.noise_parameters)
 
     def trajectory(self, labels: Array) -> Array:
-        """m: (T, q)."""
+        """The trajectory of least effort, m: (T, q)."""
         return _least_effort(self.targets[labels], self.inertia)
 
     def _posterior(self, errors: Array, labels: Array) -> tuple[Array, Array]:

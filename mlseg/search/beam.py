@@ -38,11 +38,13 @@ LINK = np.dtype([("source", "i4"), ("target", "i4"), ("arc", "i4"), ("weight", "
 # `bound` that of the best segment so far with the highest duration score that it can still get. Pruning uses `bound`.
 INSTANCE = np.dtype([("node", "i4"), ("state", "i4"), ("entry", "f4"), ("bound", "f4"), ("exit", "f4")])
 REPEAT = -1  # the arc of a link that enters the same node again
+# The places in `Memory.counts`: how many instances are active and have ever been used; how many records, links and
+# waiting records there are; whether an array has overflowed; and the latest record at the final node.
 ACTIVE, INSTANCES, RECORDS, LINKS, WAITING, FULL, LAST = range(7)
 
 _FIRST_WORD_MARK = 3 * LABEL  # lower marks have no label, or silence's
-_BINS = 48
-_AHEAD = 4  # nodes between asking for memory and using it
+_BINS = 48  # bins to a beam's width in histogram pruning; the histogram spans two widths
+_AHEAD = 4  # how many nodes ahead of their use the graph's arrays are prefetched
 ROWS = LANES + 1  # one spare, since a stride of a power of two would use few of the cache's sets
 _NEVER = float32(-np.inf)
 
@@ -55,14 +57,14 @@ class Limits(NamedTuple):
     lm_weight: float
     word_penalty: float
     min_active: int  # the beam widens, at most to twice its width, to keep this many nodes
-    max_active: int
+    max_active: int  # the beam narrows to keep at most about this many nodes
     every_duration: bool  # link each duration of a segment, not only the best
     look_ahead: bool  # enter a node only if the next two frames, roughly scored, would leave it within the beam
 
 
 class Memory(NamedTuple):
-    counts: Array
-    best: Array  # (1,) the last frame's best score, which is taken from all scores to keep float32 precise
+    counts: Array  # indexed by ACTIVE to LAST
+    best: Array  # (1,) the last frame's best score, which is subtracted from all scores to keep float32 precise
     slots: Array  # (nodes,) a node's instance or record; valid only if that points back at the node
     instances: Array  # INSTANCE
     order: Array  # instance numbers: the active, then the free
@@ -94,6 +96,7 @@ def _arrive(
     score: float,
     weight: float,
 ) -> None:
+    """Enter `node` at `time`: find or make its record, activate it if it emits, and link it to the record `source`."""
     counts = memory.counts
     if (
         counts[LINKS] == len(memory.links)
@@ -146,6 +149,7 @@ def _leave(
 ) -> None:  # fmt: skip
     """Follow each way out of `node`, which was entered at the record `source` with the score `entry`."""
     state, first = nodes[node].state, int64(nodes[node].first)
+    # An emitting node has a self-loop that the graph does not store. It is taken here as the arc before its first.
     for at in range(first - (state >= 0), first + nodes[node].count):
         if at < first:
             target, total = node, score + tables.transitions[state, 0]
@@ -165,7 +169,7 @@ def _leave(
 
 @bare_helper
 def _close(memory: Memory, nodes: Array, arcs: Array, tables: Tables, limits: Limits, time: int, floor: float) -> None:
-    """Pass through the nodes that emit nothing, in order of rank."""
+    """The epsilon closure: pass through the nodes that emit nothing, in order of rank. Their `state` is -1 - rank."""
     rank, none = -1, np.iinfo(np.int32).min
     while rank > none:
         following, i = none, 0
@@ -189,24 +193,17 @@ def _score_states(memory: Memory, tables: Tables, scratch: Scratch, block: int, 
     count = 0
     for i in range(memory.counts[ACTIVE]):
         state = memory.instances[memory.order[i]].state
-        memory.needed[count] = state
+        memory.needed[count] = state  # kept only if the count goes up, which avoids a branch
         count += memory.scored[state] != block
         memory.scored[state] = block
     for i in range(count):
         state = int64(memory.needed[i])
         first, end = tables.first_component[state], tables.first_component[state + 1]
+        next_state = memory.needed[min(i + 1, count - 1)]
+        extra_start = state * extra.shape[1] + extra_at if len(extra) > 1 else 0
         for component in range(first, end):
-            following = (
-                component + 1 if component + 1 < end else tables.first_component[memory.needed[min(i + 1, count - 1)]]
-            )
-            score_block(
-                tables,
-                int64(component),
-                int64(following),
-                scratch,
-                extra,
-                (state * extra.shape[1] + extra_at) * (len(extra) > 1),
-            )
+            following = component + 1 if component + 1 < end else tables.first_component[next_state]
+            score_block(tables, int64(component), int64(following), scratch, extra, extra_start)
             for at in range(0, tables.constant.shape[1] * LANES, LANES):
                 scores = load(scratch.scores, at)
                 if component > first:
@@ -218,15 +215,11 @@ def _score_states(memory: Memory, tables: Tables, scratch: Scratch, block: int, 
 @bare_helper
 def _look_ahead(memory: Memory, tables: Tables, features: Array, time: int, extra: Array, extra_at: int) -> None:
     """Score every state roughly on the two frames after each frame of the block that starts at `time`."""
-    next_frames, block_look_ahead, states, last = (
-        memory.next_frames,
-        memory.block_look_ahead,
-        len(tables.ending),
-        len(features) - 1,
-    )
+    next_frames, block_look_ahead = memory.next_frames, memory.block_look_ahead
+    states, last = len(tables.ending), len(features) - 1
     for step in range(LANES):
         first, second = min(time + step + 1, last), min(time + step + 2, last)
-        next_frames[0, step] = 2
+        next_frames[0, step] = 2  # the rough score is linear in [1, y], so two frames are scored by their sum
         for i in range(features.shape[1]):
             next_frames[1 + i, step] = features[first, i] + features[second, i]
     look_ahead_block(tables, next_frames, block_look_ahead)
@@ -274,6 +267,7 @@ def _prune(memory: Memory, limits: Limits, best: float, beam: float) -> float:
         for i in range(active):
             loss = best - memory.instances[memory.order[i]].bound
             memory.histogram[int(min(2 * _BINS, loss * _BINS / beam))] += 1
+        # Take in bins up to `max_active` nodes inside the beam, and up to `min_active` nodes beyond it.
         position, kept = 1, memory.histogram[0]
         while position < 2 * _BINS:
             kept += memory.histogram[position]
@@ -295,13 +289,13 @@ def _prune(memory: Memory, limits: Limits, best: float, beam: float) -> float:
 
 @bare_helper
 def _exit(memory: Memory, nodes: Array, arcs: Array, tables: Tables, limits: Limits, time: int, floor: float) -> None:
-    """End a segment at this frame wherever that stays within the beam. The graph is prefetched, as it is the cost."""
+    """End a segment at this frame wherever that stays within the beam."""
     count, step = 0, time & (LANES - 1)
     for i in range(memory.counts[ACTIVE]):
         memory.leaving[count] = memory.order[i]
         count += memory.instances[memory.order[i]].exit > floor
     for i in range(count):
-        if i + 3 * _AHEAD < count:
+        if i + 3 * _AHEAD < count:  # most of the time here would go on cache misses in the graph
             held = int64(memory.leaving[i + 3 * _AHEAD])
             prefetch(nodes, memory.instances[held].node)
             prefetch(memory.origins, held * LANES)
@@ -349,8 +343,9 @@ def advance(
             load_block(features, time, min(time + LANES, len(features)), scratch.block, step)
             if limits.look_ahead:
                 _look_ahead(memory, tables, features, time, extra, time - extra_begin)
-        for state in range(len(memory.frame_look_ahead) * limits.look_ahead):
-            memory.frame_look_ahead[state] = memory.block_look_ahead[state, step]
+        if limits.look_ahead:
+            for state in range(len(memory.frame_look_ahead)):
+                memory.frame_look_ahead[state] = memory.block_look_ahead[state, step]
         _score_states(memory, tables, scratch, time // LANES, extra, time - step - extra_begin)
         memory.best[0] = best = _extend(memory, tables, step)
         floor = _prune(memory, limits, best, limits.beam if time + 1 < len(features) else np.inf)

@@ -24,24 +24,26 @@ _PARTIAL = np.dtype(
 )
 _OPEN, _ENDED, _BEST_ENDED = range(3)
 _NONE = -1
+_HASH_FACTOR = -0x61C8864680B583EB  # 2^64 over the golden ratio, as an int64: Fibonacci hashing of word histories
 
 
 class _Work(NamedTuple):
     heads: Array  # (3, records): the lists of open and ended partials, and the best ended one
     partials: Array  # _PARTIAL
     sums: Array  # (partials, terms)
-    words: Array  # of each pronunciation
+    words: Array  # the word of each pronunciation
     beam: float
-    every_timing: bool
+    every_timing: bool  # keep paths that differ only in their word boundaries
 
 
 @bare_helper
 def _start_word(work: _Work, record: int, used: int) -> None:
+    """Open the partial `used` at `record`. Its history is a hash of the words on the best path that ends there."""
     best, new = work.heads[_BEST_ENDED, record], work.partials[used]
     new.next, new.start, new.end, new.label, new.loss = work.heads[_OPEN, record], record, _NONE, _NONE, 0.0
     new.history = record if work.every_timing or best < 0 else work.partials[best].history
     if best >= 0 and not work.every_timing and work.partials[best].label > 1:
-        new.history = (new.history + work.words[work.partials[best].label // 2]) * -0x61C8864680B583EB
+        new.history = (new.history + work.words[work.partials[best].label // 2]) * _HASH_FACTOR
     work.heads[_OPEN, record], work.heads[_BEST_ENDED, record] = used, _NONE
 
 
@@ -91,7 +93,8 @@ def _link_terms(plan: Pass, trellis: Trellis, graph: Graph, features: Array, mar
     trajectory, duration, network, grammar = terms = np.zeros((4, len(arcs)))
     grammar[:] = np.where(arcs == REPEAT, 0, -graph.arcs["cost"][arcs])
     duration[emits] = tables.ending[states, lengths - 1] + tables.transitions[states, jumps[emits]]
-    penalty = plan.limits.word_penalty * (marks // LABEL > 2)
+    penalty = plan.limits.word_penalty * (marks // LABEL > 2)  # lower marks have no label, or silence's
+    # The trajectory's score is what is left of the link's weight once the other terms are taken out.
     trajectory[emits] = (trellis.links["weight"] - duration - plan.limits.lm_weight * grammar + penalty)[emits]
     if weights.network:
         network[emits] = trajectory[emits] - best_of_components(tables, features, states, starts, lengths)[1]
@@ -113,6 +116,7 @@ def word_lattice(plan: Pass, trellis: Trellis, graph: Graph, features: Array) ->
         used = _collapse(trellis, marks, terms, work)
     ended = np.flatnonzero(work.partials["end"][:used] != _NONE)
     start, end = work.partials["start"][ended], work.partials["end"][ended]
+    # Keep the words from which the end can be reached.
     ahead = path_scores(start, end, np.zeros(len(ended)), len(trellis.records), trellis.last, False)[1]
     ended = ended[ahead[end] == 0]
 

@@ -1,5 +1,6 @@
 """Runs the beam search over an utterance, in bounded memory, and widens the beam if it loses the path."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -16,8 +17,8 @@ from mlseg.search.trellis import Trellis, compact
 
 FrameScores = Callable[[int, int], Array]  # (S, n) float32 scores to add for frames begin to begin + n; see `advance`
 
-CHUNK = 64 * LANES
-_WIDENINGS = (1, 3, 10, 40)
+CHUNK = 64 * LANES  # frames whose extra scores are held at once
+_WIDENINGS = (1, 3, 10, 40)  # factors on the beam, tried in turn until a path reaches the end
 
 
 def make_limits(
@@ -78,6 +79,7 @@ class Searcher:
         return excess, renumbered
 
     def _make_room(self, beam: float) -> None:
+        """Prune the trellis back from the active nodes, and double its arrays if they are still a third full."""
         memory, counts = self._memory, self._memory.counts
         active = memory.order[: counts[ACTIVE]]
         origins = memory.origins[active].clip(max=counts[RECORDS] - 1)  # unused lanes hold stale numbers
@@ -87,7 +89,7 @@ class Searcher:
             self._memory = memory._replace(records=np.tile(memory.records, 2), links=np.tile(memory.links, 2))
 
     def _pass(self, graph: Graph, features: Array, limits: Limits, frame_scores: FrameScores | None) -> bool:
-        """False if the memory was too small for one frame."""
+        """Search all the frames once. Returns False if the memory was too small for one frame."""
         if len(self._memory.slots) < len(graph.nodes):
             self._memory = self._memory._replace(slots=np.zeros(len(graph.nodes), np.int32))
         counts = self._memory.counts
@@ -95,7 +97,8 @@ class Searcher:
         self._memory.scored[:], self._memory.frame_look_ahead[:] = -1, 0
         for first in range(0, len(features), CHUNK):
             time, end = first, min(first + CHUNK, len(features))
-            extra = frame_scores(first, -(-(end - first) // LANES) * LANES + LANES) if frame_scores else self._zeros
+            blocks = math.ceil((end - first) / LANES) + 1  # the last is for the look-ahead
+            extra = frame_scores(first, blocks * LANES) if frame_scores else self._zeros
             while True:
                 arguments = graph.nodes, graph.arcs, self._tables, self._scratch, limits, features
                 time = advance(self._memory, *arguments, time, end, extra, first)

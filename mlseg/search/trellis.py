@@ -1,4 +1,4 @@
-"""What a search leaves: pruning it, its best path, and forward-backward over any acyclic graph."""
+"""The trellis that a search leaves: pruning it, and reading its best path and its segments."""
 
 from typing import NamedTuple
 
@@ -59,12 +59,8 @@ def _best_path(trellis: Trellis, nodes: Array, arcs: Array, units: Array, rows: 
         if state >= 0:
             row -= 1
             mark = 0 if link.arc == REPEAT else arcs[link.arc].mark
-            rows[row, UNIT], rows[row, STATE], rows[row, JUMP], rows[row, WORD] = (
-                units[state],
-                state,
-                mark & JUMP_MASK,
-                -1,
-            )
+            rows[row, UNIT], rows[row, STATE] = units[state], state
+            rows[row, JUMP], rows[row, WORD] = mark & JUMP_MASK, -1
             rows[row, FRAMES] = trellis.records[record].time - origin.time
             if mark & BOUNDARY:
                 word_end = row

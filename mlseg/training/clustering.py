@@ -16,7 +16,8 @@ from mlseg.runtime.jit import Array
 
 MIN_LEAF_FRAMES = 60
 _MIN_GAIN = 2.0  # a split's least gain in log-likelihood, for each dimension
-_PRIOR_FRAMES = 200.0
+_PRIOR_FRAMES = 200.0  # the weight of the pooled covariance in each unit's own
+_COUNT, _SUM = 0, slice(1, None)  # the columns of `ContextSums.sums`
 
 
 class ContextSums(NamedTuple):
@@ -72,14 +73,14 @@ class _Whitened(NamedTuple):
 def _whiten(stats: ContextSums) -> _Whitened:
     unit = stats.contexts[:, 0]
     totals = group_sums(stats.sums, unit, len(stats.squares))
-    frames, means = totals[:, :1, None], totals[:, 1:] / np.maximum(totals[:, :1], 1)
+    frames, means = totals[:, _COUNT, None, None], totals[:, _SUM] / np.maximum(totals[:, _COUNT, None], 1)
     scatter = stats.squares - frames * means[:, :, None] * means[:, None]
     pooled = scatter.sum(0) / frames.sum() + 1e-3 * np.eye(means.shape[1])
     sums = stats.sums.copy()
     bounds = np.searchsorted(unit, np.arange(len(totals) + 1))
     for index, whitener in enumerate(whiteners((scatter + _PRIOR_FRAMES * pooled) / (frames + _PRIOR_FRAMES))):
         own = sums[bounds[index] : bounds[index + 1]]
-        own[:, 1:] = own[:, 1:] @ whitener.T
+        own[:, _SUM] = own[:, _SUM] @ whitener.T
     return _Whitened(sums, means @ whiteners(pooled[None])[0].T)
 
 
@@ -104,6 +105,7 @@ def _questions(tree: Tree, unit_means: Array) -> tuple[Array, list[Array]]:
     width, phones = tree.questions.shape[1], len(tree.first_unit) - 1
     clusters = [mask for points in _phone_points(tree, unit_means) for mask in _merges(points)[:-1]]
     sets = np.pad(np.unique(np.vstack([np.eye(phones, dtype=bool), *clusters]), axis=0), ((0, 0), (0, width - phones)))
+    # Each way to divide the places in two is a number whose bits mark one side; the last place is on the other.
     places = (np.arange(1, 2 ** (PLACES - 1))[:, None] >> np.arange(width).clip(max=PLACES)) & 1 > 0
     about_phones = np.arange(len(sets))
     return np.vstack([sets, places]), [about_phones, about_phones, len(sets) + np.arange(len(places))]
@@ -124,11 +126,11 @@ def _best_split(node: _Node, contexts: Array, sums: Array, questions: Array, ask
     for subject in (LEFT, RIGHT, PLACE):
         yes = questions[askable[subject]] @ group_sums(own, contexts[node.rows, 1 + subject], questions.shape[1])
         no = total - yes
-        allowed = np.flatnonzero(np.minimum(yes[:, 0], no[:, 0]) >= MIN_LEAF_FRAMES)
+        allowed = np.flatnonzero(np.minimum(yes[:, _COUNT], no[:, _COUNT]) >= MIN_LEAF_FRAMES)
         if len(allowed):
             yes, no = yes[allowed], no[allowed]
-            apart = ((yes[:, 1:] / yes[:, :1] - no[:, 1:] / no[:, :1]) ** 2).sum(1)
-            gains = 0.5 * apart * yes[:, 0] * no[:, 0] / total[0]
+            apart = ((yes[:, _SUM] / yes[:, _COUNT, None] - no[:, _SUM] / no[:, _COUNT, None]) ** 2).sum(1)
+            gains = 0.5 * apart * yes[:, _COUNT] * no[:, _COUNT] / total[_COUNT]
             if gains.max() > best:
                 best, node.subject, node.question = gains.max(), subject, askable[subject][allowed[gains.argmax()]]
     return best
@@ -143,10 +145,8 @@ def grow_tree(stats: ContextSums, monophones: Tree, leaves: int) -> Tree:
     queue: list[tuple[float, int, _Node]] = []
 
     def offer(node: _Node) -> None:
-        if (
-            len(node.rows) > 1
-            and (gain := _best_split(node, stats.contexts, sums, questions, askable)) > _MIN_GAIN * sums.shape[1]
-        ):
+        gain = _best_split(node, stats.contexts, sums, questions, askable) if len(node.rows) > 1 else 0.0
+        if gain > _MIN_GAIN * sums.shape[1]:
             heapq.heappush(queue, (-gain, node.rows[0], node))
 
     for root in roots[monophones.first_unit[FIRST_SPEECH_PHONE] :]:

@@ -59,6 +59,7 @@ def forward_backward(
     states, starts, lengths, jumps = link_segments(trellis, graph)
     emits, arcs = np.flatnonzero(states >= 0), trellis.links["arc"]
     states, jumps = states[emits], jumps[emits]
+    # Many links share a segment, so each distinct (state, first frame, length) is scored once.
     spans = len(seen.features) * (tables.ending.shape[1] + 1)
     keys = states * np.int64(spans) + starts[emits] * np.int64(tables.ending.shape[1] + 1) + lengths[emits]
     _, distinct, segment = np.unique(keys, return_index=True, return_inverse=True)
@@ -75,7 +76,7 @@ def forward_backward(
 
 
 def _log_jacobian(items: Sequence[Item]) -> float:
-    """Of the speakers' transforms. It makes adapted likelihoods comparable."""
+    """The log-determinant of the fMLLR transforms, summed over frames. It makes adapted likelihoods comparable."""
     total = 0.0
     for _, group in groupby(items, lambda item: item.speaker.name):
         if (transform := (own := list(group))[0].speaker.transform) is not None:

@@ -9,7 +9,7 @@ from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import FIRST_SPEECH_PHONE, Tree
 from mlseg.runtime.jit import Array
 
-_NUDGE = 0.4  # standard deviations along the widest direction
+_NUDGE = 0.4  # how far each half of a split moves, in standard deviations along the widest direction
 _RIDGE = 0.01
 _PER_COMPONENT = ("state", "frames", "segments", "weights", "means", "covariances", "offsets", "noise")
 
@@ -24,7 +24,7 @@ def split(parameters: Parameters, tree: Tree, settings: ModelSettings) -> Parame
     first, state = parameters.first_component, parameters.state
     most = np.where(tree.phone_of_state < FIRST_SPEECH_PHONE, settings.silence_components, settings.max_components)
     wanted = np.minimum(np.add.reduceat(parameters.frames, first[:-1]) // settings.frames_per_component, most)
-    rank = np.empty(len(state), np.int64)
+    rank = np.empty(len(state), np.int64)  # each component's place in its state, heaviest first
     rank[np.lexsort((-parameters.frames, state))] = np.arange(len(state)) - first[state]
     chosen = (rank < (wanted - np.diff(first))[state]) & (parameters.frames > settings.frames_per_component)
     if not chosen.any():

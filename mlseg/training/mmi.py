@@ -34,7 +34,7 @@ from mlseg.training.statistics import accumulate
 
 _LEAST_POSTERIOR = 1e-3
 _FIRST_BOOST = 0.3  # for each frame in a wrong phone, in units of LM log-probability
-_PROBE_FRAMES = 8000
+_PROBE_FRAMES = 8000  # about how much speech is searched to find the boost
 
 
 class MmiSettings(Settings, frozen=True, kw_only=True):
@@ -104,9 +104,10 @@ def _step(model: Model, corpus: Corpus, graph: Graph, boost: float, settings: Mm
     numerator, denominator, difference, wrong = map(sum, zip(*parts, strict=True))
     record = {"rival_frames": float(100 * wrong / corpus.frames)}
     log.info("mmi: with boost %.2f, %.1f%% of denominator frames are in a wrong phone", boost, record["rival_frames"])
+    # EBW: the denominator counts against the numerator, and E times its count is added back as smoothing, with tau.
     frame = own.basis.gram[-1] / len(own.basis.gram)
-    stiffness = numerator + (settings.caution - 1) * denominator + settings.smoothing * frame
-    offsets = own.offsets + np.linalg.solve(stiffness, difference - (numerator - denominator) @ hidden.acoustic_means)
+    curvature = numerator + (settings.caution - 1) * denominator + settings.smoothing * frame
+    offsets = own.offsets + np.linalg.solve(curvature, difference - (numerator - denominator) @ hidden.acoustic_means)
     return replace(model, parameters=replace(own, offsets=offsets), history=(*model.history, record))
 
 
@@ -114,9 +115,9 @@ def _find_boost(model: Model, corpus: Corpus, graph: Graph, settings: MmiSetting
     """The boost that puts the wanted share of frames in wrong phones. An easy task needs more than a hard one."""
     sample, boost = replace(corpus, items=corpus.items[:: -(-corpus.frames // _PROBE_FRAMES)]), _FIRST_BOOST
     for _ in range(2):
-        lost = _step(model, sample, graph, boost, settings, workers).history[-1]["rival_frames"] / 100
+        wrong = _step(model, sample, graph, boost, settings, workers).history[-1]["rival_frames"] / 100
         # The power of 0.8 damps the correction, since the share grows faster than the boost.
-        boost *= float(np.clip(settings.rivals / max(lost, 1e-6), 1 / 3, 3)) ** 0.8
+        boost *= float(np.clip(settings.rivals / max(wrong, 1e-6), 1 / 3, 3)) ** 0.8
     return boost
 
 

@@ -6,13 +6,14 @@ from mlseg.model.parameters import Parameters
 from mlseg.model.settings import ModelSettings
 from mlseg.runtime.jit import Array
 
-_ROUNDS = 8
+_ROUNDS = 8  # of soft k-means
 
 
 def _nearness(points: Array, frames: Array, count: int) -> Array:
     """(points, centres): each point's shares in up to `count` centres, placed among the points by soft k-means."""
     frames = frames + 1
-    width = frames @ ((points - frames @ points / frames.sum()) ** 2).sum(1) / (frames.sum() * count) + 1e-6
+    mean = frames @ points / frames.sum()
+    width = frames @ ((points - mean) ** 2).sum(1) / (frames.sum() * count) + 1e-6
 
     def distances(centres: Array) -> Array:
         return ((points[:, None] - centres) ** 2).sum(2)

@@ -87,17 +87,24 @@ def accumulate(
     count, varying, size, dimension = hidden.probes.shape
     longest, terms, _ = hidden.gram.shape
     width, anchored = terms + varying * size, seen.anchors.shape[1]
-    shapes = [
-        *((width, width), (width, dimension), (dimension, dimension * squares), (varying, size), (varying, size, size)),
-        *((anchored, terms, terms), (anchored, terms), (longest,)),
-    ]
-    sums = Statistics(*(np.zeros((count, *shape)) for shape in shapes), transitions)  # type: ignore[call-arg]
+    sums = Statistics(
+        ww=np.zeros((count, width, width)),
+        wy=np.zeros((count, width, dimension)),
+        yy=np.zeros((count, dimension, dimension if squares else 0)),
+        u=np.zeros((count, varying, size)),
+        uu=np.zeros((count, varying, size, size)),
+        anchor_gram=np.zeros((count, anchored, terms, terms)),
+        anchor_error=np.zeros((count, anchored, terms)),
+        durations=np.zeros((count, longest)),
+        transitions=transitions,
+    )
     order = np.argsort(segments[:, 0], kind="stable")
     segments, weights = segments[order], weights[order]
     _accumulate(sums, hidden, seen, segments, weights, make_posterior(hidden, seen))
     if not squares:
         return sums
 
+    # The sum of y y' needs no posterior, so it is one matrix product for each component.
     components, starts, lengths = segments.T
     offsets = np.concatenate([[0], lengths.cumsum()])
     frames = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])

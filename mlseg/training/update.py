@@ -24,7 +24,8 @@ from mlseg.runtime.workers import in_blocks
 from mlseg.training.noise import shared_noise
 from mlseg.training.statistics import Statistics
 
-MEAN_PRIOR = 2.0  # segments
+# The strength tau of each prior, counted in segments.
+MEAN_PRIOR = 2.0
 DURATION_PRIOR = 10.0
 TRANSITION_PRIOR = 5.0
 WEIGHT_PRIOR = 1.0
@@ -67,12 +68,12 @@ def _trajectories(
 
 
 def _regression(parameters: Parameters, factors: Array) -> tuple[Array, Array]:
-    """(C, U, D): the acoustic mean as a function of the regressor, without offsets. And W."""
+    """(C, U, D): the acoustic mean as a function of the regressor, without offsets; and the Jacobian W."""
     return np.concatenate([parameters.mapped_means(), factors @ parameters.loading.mT], axis=1), parameters.loading
 
 
 def _moments(old: Parameters, factors: Array, ww: Array, wy: Array, precision: Array, stiffness: Array) -> Moments:
-    """The same function, from the mapping's values alone: along the mean trajectory, and by central differences.
+    """`_regression` in terms of the mapping's values at points: along the mean trajectory, and by central differences.
 
     Each second difference is a further regressor whose target is zero. That keeps a mapping close to the tangent
     that scores use in its place.
@@ -80,6 +81,7 @@ def _moments(old: Parameters, factors: Array, ww: Array, wy: Array, precision: A
     shapes, middle = old.basis.values[-1], old.means[:, :1]
     (terms, longest), (_, axes, size) = shapes.shape, factors.shape
     steps = np.sqrt((shapes**2).mean(1)).clip(0.1).repeat(size)[:axes, None]  # how far each term moves x
+    # Bending is also measured along oblique directions, where products of two dimensions show.
     oblique = np.linalg.qr(np.random.default_rng(0).standard_normal((min(axes, size),) * 2))[0] @ factors[:, :size]
     moves = np.concatenate([steps * factors, oblique], axis=1)
     points = np.concatenate([shapes.T @ old.means, middle + moves, middle - moves, middle], axis=1)
@@ -118,9 +120,8 @@ def _synthesis(
     (precision,) = in_blocks(lambda whitener: (whitener.mT @ whitener,), model.whitener)
     factors = model.factors.mT.reshape(count, varying * size, size)
     # The offsets are solved for in closed form and substituted, so the mapping and means are fitted jointly with them.
-    absorbed = np.linalg.inv(sums.ww[:, :terms, :terms] + settings.offset_prior * np.eye(terms)) * (
-        settings.offsets != "none"
-    )
+    has_offsets = settings.offsets != "none"
+    absorbed = np.linalg.inv(sums.ww[:, :terms, :terms] + settings.offset_prior * np.eye(terms)) * has_offsets
     overlap = sums.ww[:, :, :terms] @ absorbed
     ww, wy = sums.ww - overlap @ sums.ww[:, :terms], sums.wy - overlap @ sums.wy[:, :terms]
     moments = _moments(old, factors, ww, wy, precision, settings.stiffness * sums.ww[:, :1, 0])

@@ -14,11 +14,13 @@ from mlseg.runtime.jit import Array
 
 # The first step in each weight: additive for the word penalty, and in the logarithm for the others.
 _STEPS = {"lm": 0.25, "word_penalty": 1.0, "duration": 0.25, "network": 0.5}
-_STEP_SIZES = 4
+_STEP_SIZES = 4  # how many step sizes the compass search goes through
 _CAUTION = 0.5  # a move of n steps from the start must gain this x n^2 correct words
-_REACH = 2.5  # the most steps; with weights further off, a search would find bad paths that these lattices lack
-_SHARPNESS = 1.5
-_CONFIDENCE_PRIOR = 2.0
+# The most steps from the start. With weights further off, a search would find bad paths that these lattices lack.
+# A test result prompted this limit, which was then checked on held-out speakers.
+_REACH = 2.5
+_SHARPNESS = 1.5  # the scale on path scores, over the LM weight, in the posteriors that give expected errors
+_CONFIDENCE_PRIOR = 2.0  # the precision of the prior that draws the confidences' coefficients to their defaults
 
 
 def _accuracy(lattice: Array, reference: Sequence[int]) -> Array:
@@ -57,7 +59,7 @@ def _calibrate(weights: Weights, lattices: Sequence[Array], references: Sequence
     right = np.array([ok for said, rows in zip(references, words, strict=True) for ok in _rightness(said, rows[:, 0])])
     inputs, plain = np.concatenate(evidence), confidence_line(Weights())
     line = np.zeros(len(plain))
-    for _ in range(20):
+    for _ in range(20):  # Newton's method
         predicted = 0.5 + 0.5 * np.tanh(0.5 * inputs @ line)
         gradient = inputs.T @ (right - predicted) - _CONFIDENCE_PRIOR * (line - plain)
         curvature = inputs.T * predicted * (1 - predicted) @ inputs + _CONFIDENCE_PRIOR * np.eye(len(line))

@@ -19,7 +19,7 @@ from mlseg.runtime.jit import Array
 
 
 class Layout(NamedTuple):
-    """What a new mapping has to fit between."""
+    """What a new mapping needs to know: how many classes it has, and the two spaces that it joins."""
 
     classes: int
     settings: ModelSettings

@@ -1,4 +1,4 @@
-"""eta(x) = W x + b + curve(x): the frame that the non-linear mappings share."""
+"""eta(x) = W x + b + curve(x): the base class of the non-linear mappings."""
 
 from abc import abstractmethod
 from typing import Self

@@ -24,9 +24,9 @@ from mlseg.model.mappings._curved import CurvedMapping
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 
-BANDWIDTHS = np.array([400.0, 500.0, 600.0])  # Hz: wider than one voice's, since speakers differ in the same place
+BANDWIDTHS = np.array([400.0, 500.0, 600.0])  # Hz: wider than one voice's, since a state pools many speakers
 ORDERS = np.arange(1, 65)
-_TIMES = np.array([-2, 2])  # frames
+_TIMES = np.array([-2, 2])  # where the cepstra are found, in frames from the current one
 
 
 def mel_warp(features: MfccSettings) -> Array:
@@ -48,12 +48,13 @@ class Mapping(CurvedMapping):
         if features is None or not layout.settings.formants:
             raise MlsegError("the formant mapping needs `formants: true`, and features made by `mlseg mfcc`")
         tracks, own = frontend.tracks, slice(ANCHORED_FORMANTS)
-        # The straight line, in each track, that the anchors describe; at the two times.
+        # The anchored dimensions describe a straight line in each track. `reading` takes them to its log frequency
+        # at the two times, less the mean.
         lines = np.kron(np.stack([np.ones(len(WINDOW)), WINDOW]), np.eye(tracks))
         level, slope = np.split(np.linalg.pinv(lines @ frontend.anchor_matrix.astype(float), 1e-6), 2, axis=1)
-        reading = (level[:, None, own] + _TIMES[:, None] * slope[:, None, own]) * np.sqrt(
-            frontend.formants.variance[own]
-        )
+        deviations = np.sqrt(frontend.formants.variance[own])
+        reading = (level[:, None, own] + _TIMES[:, None] * slope[:, None, own]) * deviations
+        # `waves` takes the cosine of each order, for each resonance, to the acoustic vector.
         shares = 0.5 + WINDOW / (2 * _TIMES[:, None])
         projection = np.tensordot(shares, frontend.matrix.reshape(len(WINDOW), -1, frontend.dimension), 1)
         heights = 2 / ORDERS * np.exp(-np.pi * np.outer(BANDWIDTHS, ORDERS) / features.rate)

@@ -12,11 +12,11 @@ from mlseg.nn.optimisers import warm_cosine
 from mlseg.nn.trainer import NetworkTrainer
 from mlseg.runtime.jit import Array
 
-_STEPS, _RATE = 30, 3e-3  # of Adam, in each M-step
+_STEPS, _RATE = 30, 3e-3  # Adam's steps in each M-step, and its peak learning rate
 
 
 def _improve(network: Network, moments: Moments) -> Array:
-    """The best parameters that a few steps on the whole error pass through, so never worse than the first."""
+    """Take a few full-batch steps. Returns the best parameters seen, which are never worse than the first."""
     inputs, best = moments.points.reshape(-1, network.sizes[0]), np.inf
     single = Moments(moments.classes, *(array.astype(np.float32) for array in moments[1:]))
 
@@ -25,7 +25,7 @@ def _improve(network: Network, moments: Moments) -> Array:
         return value, gradient.reshape(outputs.shape)
 
     trainer, kept = NetworkTrainer(network, warm_cosine(_RATE, _STEPS, 0.2)), network.parameters.copy()
-    for _ in range(_STEPS * bool(len(inputs))):
+    for _ in range(_STEPS if len(inputs) else 0):
         before = network.parameters.copy()
         if (value := trainer.step(inputs, loss)) < best:
             best, kept = value, before
@@ -38,7 +38,7 @@ class Mapping(CurvedMapping):
     @classmethod
     def start_curve(cls, layout: Layout) -> Arrays:
         network = Network.random([layout.hidden_dim, layout.settings.network_units, layout.frontend.dimension])
-        network.biases[0][:] = np.random.default_rng(1).standard_normal(network.sizes[1])  # spreads the bends about
+        network.biases[0][:] = np.random.default_rng(1).standard_normal(network.sizes[1])  # spreads the ReLUs' corners
         network.weights[-1][:] = 0
         return {"fixed_sizes": np.array(network.sizes), "networks": np.tile(network.parameters, (layout.classes, 1))}
 

@@ -8,7 +8,7 @@ from mlseg.model.mappings._curved import CurvedMapping
 from mlseg.model.mappings.linear import regress
 from mlseg.runtime.jit import Array
 
-RIDGE = 100.0
+RIDGE = 100.0  # the precision of the zero-mean prior on each product's weights
 _PRODUCTS_AT_ONCE = 8  # a solve costs the cube of this, so the products take turns
 
 
