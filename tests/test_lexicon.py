@@ -5,6 +5,7 @@ from samples import SAVED_AS, write
 
 from mlseg import MlsegError
 from mlseg.language.lexicon import Lexicon, read_lang, read_lexicon
+from mlseg.language.orthography import Orthography
 from mlseg.language.spelling import spell
 
 CLEAN = "A AH\nA EY\nCAFÉ K AE F EY\nNO N OW\nTWO T UW\n"
@@ -129,7 +130,7 @@ def test_text_round_trip_is_exact(read, tmp_path):
     ],
 )
 def test_spelling(word, letters):
-    assert spell(word) == tuple(letters.split())
+    assert spell(word, Orthography()) == tuple(letters.split())
 
 
 def test_lang_spells_a_text_and_a_language_model(tmp_path, run):

@@ -9,6 +9,7 @@ from samples import SAVED_AS, write
 
 from mlseg import stages
 from mlseg.formats.datadir import read_transcripts
+from mlseg.language import wer
 from mlseg.language.wer import align_words, edit_distance, errors_in
 
 
@@ -50,6 +51,26 @@ def test_alignments_are_shortest():
         pairs = align_words(ref, hyp)
         assert [a for a, _ in pairs if a] == ref and [b for _, b in pairs if b] == hyp
         assert errors_in(align_words(ref, hyp)).total == edit_distance(ref, hyp) == plain_distance(ref, hyp)
+
+
+def test_a_narrow_band_breaks_ties_as_the_whole_table_does(monkeypatch):
+    chance = random.Random(2)
+    cases = []
+    for _ in range(150):
+        ref = chance.choices("abc", k=chance.randrange(120))
+        hyp, cut = garble(ref, "abc", chance, chance.choice([0.01, 0.1, 0.3])), chance.randrange(30)
+        cases.append(chance.sample([ref, hyp[cut:] + chance.choices("abc", k=chance.randrange(30))], 2))
+    whole = [(align_words(*case), plain_distance(*case)) for case in cases]
+    monkeypatch.setattr(wer, "_BLOCK_COLUMNS", 4)
+    monkeypatch.setattr(wer, "_FIRST_SLACK", 1)
+    assert [(align_words(*case), edit_distance(*case)) for case in cases] == whole
+
+
+def test_a_long_line_with_few_errors_needs_only_a_narrow_band():
+    chance = random.Random(3)
+    ref = chance.choices("abcdefgh", k=20000)
+    band = wer._sufficient_band(ref, garble(ref, "abcdefgh", chance, 0.002))
+    assert max(block.bottom - block.top for block in band.blocks) < 600
 
 
 def test_an_hour_on_one_line_takes_little_memory():

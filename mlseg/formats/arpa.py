@@ -24,6 +24,8 @@ LOG_ZERO = -99 * math.log(10)  # ARPA's stand-in for the log of 0
 MAX_BYTES = 1 << 30
 
 _CHARACTERS_AT_ONCE = 1 << 18
+_LARGEST_LOG_PROB = 0.1  # rounding and smoothing leave some toolkits' log10 probabilities a little above 0
+_ODD_SPACE = re.compile(r"[^\S \t\n]")
 _DATA = re.compile(r"^[^\S\n]*\\data\\\s*((?:ngram\s*\d{1,2}\s*=\s*\d{1,18}\s+)+)", re.MULTILINE | re.IGNORECASE)
 _HEADING = re.compile(r"\\(?:(\d{1,2})-grams[^\S\n]*:|end\\)[^\S\n]*$", re.MULTILINE | re.IGNORECASE)
 
@@ -59,7 +61,8 @@ def _read_text(path: Path) -> str:
 
 def _parse(lines: str, order: int) -> tuple[NDArray[Any], NDArray[np.float32], NDArray[np.float32]]:
     """Words (count, order), log-probabilities and back-offs of many lines at once. ValueError if any is malformed."""
-    tokens = np.array((lines + "\n").replace("\n", " \0 ").split(), object)
+    fields = (lines + "\n").replace("\n", " \0 ").replace("\t", " ").split(" ")  # other spaces can be in a word
+    tokens = np.array(list(filter(None, fields)), object)
     ends = np.flatnonzero(tokens == np.array("\0", object))
     starts = np.concatenate([[0], ends[:-1] + 1])
     starts, ends = starts[ends > starts], ends[ends > starts]
@@ -68,8 +71,9 @@ def _parse(lines: str, order: int) -> tuple[NDArray[Any], NDArray[np.float32], N
         raise ValueError
     values = np.zeros((2, len(starts)))
     values[0], values[1, backed] = tokens[starts], tokens[ends[backed] - 1]
-    if not ((values[0] <= 1e-3).all() and (values[1] < 100).all()):
+    if not ((values[0] <= _LARGEST_LOG_PROB).all() and (values[1] < 100).all()):
         raise ValueError
+    values[0] = values[0].clip(max=0)
     log_probs, backoffs = (values.clip(min=-99) * math.log(10)).astype(np.float32)
     return tokens[starts[:, None] + np.arange(1, order + 1)], log_probs, backoffs
 
@@ -94,6 +98,8 @@ def read_arpa(path: Path) -> NgramModel:
     text = _read_text(path)
     if not (data := _DATA.search(text)):
         raise MlsegError(f"{path}: not an ARPA language model: no `\\data\\` line followed by `ngram 1=COUNT`")
+    if _ODD_SPACE.search(data[0]):  # the file is laid out with them, so they are no part of its words
+        text = _ODD_SPACE.sub(" ", text)
     declared = {int(order): int(count) for order, count in re.findall(r"(\d+)\s*=\s*(\d+)", data[1])}
     headings = list(_HEADING.finditer(text, data.end()))
     if not headings or headings[-1][1]:

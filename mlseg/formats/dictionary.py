@@ -11,6 +11,7 @@ from mlseg.runtime.text import read_lines
 Rows = list[tuple[int, str, list[str]]]
 
 _COMMENT = re.compile(r"(?:^#|^//|^;(?:;|\s|$)|\s#|\s;;|\s//).*")
+_BROKEN_WORD = re.compile(r"\S+(?:[\u00a0\u202f]\S+)+(?=[ \t])")
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _DECIMAL = re.compile(r"-?(?:\d*[.,]\d+(?:e[-+]?\d+)?|\d+e[-+]\d+)", re.IGNORECASE)
 _STRESSED = re.compile(r"(A[AEHOWXY]|AXR|E[HRY]|I[HXY]|O[WY]|U[HWX])[012]", re.IGNORECASE)
@@ -29,10 +30,36 @@ def _check_columns(path: Path, lines: list[tuple[int, str]]) -> None:
         raise MlsegError(f"{path}:{misplaced[0]}: put the word in the first column and its phones in the last")
 
 
+def _uncommented(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """A line such as `#HASH-MARK HH AE SH` is an entry, since nothing but phones follows its first word."""
+    kept = {number: _COMMENT.sub("", line).strip() for number, line in lines}
+    doubtful = [(number, line) for number, line in lines if line[0] == "#" and line[1:2].strip("# \t")]
+    phones = {field for line in kept.values() for field in line.split()[1:]} if doubtful else set()
+    for number, line in doubtful:
+        entry = "#" + _COMMENT.sub("", line[1:]).strip()
+        fields = entry.split()[1:]
+        if fields and all(
+            field in phones or _ARPABET.fullmatch(field) or _DECIMAL.fullmatch(field) for field in fields
+        ):
+            kept[number] = entry
+    return [(number, unicodedata.normalize("NFC", line)) for number, line in kept.items() if line]
+
+
+def _with_whole_words(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """A no-break space after a word's first part is an underscore, unless a phone follows it."""
+    broken = {number: match for number, line in lines if not line.isascii() and (match := _BROKEN_WORD.match(line))}
+    phones = {field for number, line in lines if number not in broken for field in line.split()[1:]} if broken else ()
+    joined = {
+        number: "_".join(match[0].split()) + match.string[match.end() :]
+        for number, match in broken.items()
+        if phones and match[0].split()[-1] not in phones
+    }
+    return [(number, joined.get(number, line)) for number, line in lines]
+
+
 def _split_rows(path: Path) -> Rows:
     """(line, word, fields). Where tabs set off the words, one with a space in it is joined by underscores."""
-    lines = [(number, _COMMENT.sub("", line).strip()) for number, line in read_lines(path)]
-    lines = [(number, unicodedata.normalize("NFC", line)) for number, line in lines if line]
+    lines = _with_whole_words(_uncommented(read_lines(path)))
     tabbed = sum("\t" in line and " " not in line.partition("\t")[0] for _, line in lines) > len(lines) / 2
     _check_columns(path, lines)
     rows = []

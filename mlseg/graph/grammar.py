@@ -2,12 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mlseg.graph.acceptor import EPSILON, Acceptor, make_acceptor
+from mlseg.language.finder import Word
+from mlseg.language.lexicon import Lexicon
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.text import read_lines
 
@@ -23,8 +25,8 @@ Piece = tuple[int, int, bool]  # first state, last state, and whether it can be 
 class _Builder:
     """Thompson's construction, by recursive descent over a reversed list of tokens."""
 
-    def __init__(self, lookup: Callable[[str], int | None]) -> None:
-        self.lookup = lookup
+    def __init__(self, lexicon: Lexicon) -> None:
+        self.lexicon = lexicon
         self.rules: dict[str, list[str]] = {}
         self.arcs: list[tuple[int, int, int, float]] = []
         self.states = 1
@@ -91,15 +93,23 @@ class _Builder:
             if token not in self.rules:
                 raise ValueError(f"the rule {token} is not defined above")
             return self.expression(list(self.rules[token]), depth + 1)
-        if (word := self.lookup(token)) is None:
-            raise ValueError(f"{token} is not in the lexicon")
-        first, last = self._pair()
-        self.join(first, last, word)
-        return first, last, word == EPSILON
+        return self._words(token)
+
+    def _words(self, token: str) -> Piece:
+        """A token holds several words if hyphens join them, or if its script has no spaces."""
+        words = self.lexicon.divide([token])
+        first = self.states
+        for text, number in words or [Word(token, EPSILON)]:
+            if number is None:
+                raise ValueError(f"{text} is not in the lexicon")
+            self.join(self.states, self.states + 1, number)
+            self.states += 1
+        last, self.states = self.states, self.states + 1
+        return first, last, not words
 
 
-def read_grammar(path: Path, lookup: Callable[[str], int | None]) -> Acceptor:
-    builder, sentences = _Builder(lookup), []
+def read_grammar(path: Path, lexicon: Any) -> Acceptor:
+    builder, sentences = _Builder(getattr(lexicon, "__self__", lexicon)), []
     for number, line in read_lines(path):
         tokens = _TOKEN.findall(line.removesuffix(";"))
         try:

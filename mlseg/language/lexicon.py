@@ -1,23 +1,24 @@
 """Words, phones and pronunciations."""
 
-import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from mlseg.formats.dictionary import read_dictionary
-from mlseg.language.tokens import SILENCE_MARKERS, UNKNOWN_MARKERS, compose, fold_case, is_punctuation
+from mlseg.language.finder import Word, WordFinder
+from mlseg.language.orthography import Orthography
+from mlseg.language.tokens import NOISE as NOISE
+from mlseg.language.tokens import SILENCE as SILENCE
+from mlseg.language.tokens import SILENCE_MARKERS, UNKNOWN_MARKERS, compose
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.text import read_text
 
-SILENCE, NOISE = 0, 1  # as phones, and as the words <eps> and <unk>
 RESERVED_PHONES = ("<sil>", "<spn>")
 RESERVED_WORDS = ("<eps>", "<unk>")
 
 _HEADER = "# phones: "
-_MAX_EDGE_MARKS = 8
 _SPECIAL_PHONES = dict.fromkeys(["<sil>", "sil", "!sil"], SILENCE) | dict.fromkeys(["<spn>", "spn", "nsn"], NOISE)
 
 
@@ -72,37 +73,28 @@ class Lexicon:
         return cls(phones, words, pronunciations, {word: aliases[word] for word in sorted(aliases.keys() - spoken)})
 
     @cached_property
-    def _exact(self) -> dict[str, int]:
-        return self.aliases | {word: index for index, word in enumerate(self.words)}
+    def _finder(self) -> WordFinder:
+        numbers = self.aliases | {word: index for index, word in enumerate(self.words)}
+        return WordFinder(numbers, any(map(str.isupper, self.phones)))
 
-    @cached_property
-    def _folded(self) -> dict[str, int]:
-        """Of words that differ only in case, the last in sorted order wins: the lower-case one."""
-        markers = dict.fromkeys(SILENCE_MARKERS, SILENCE) | dict.fromkeys(UNKNOWN_MARKERS, NOISE)
-        return markers | {fold_case(word): index for word, index in self._exact.items()}
+    @property
+    def orthography(self) -> Orthography:
+        return self._finder.orthography
 
     def lookup(self, token: str) -> int | None:
-        """The index of a transcript's word; 0 for bare punctuation or a silence marker; None if it is unknown.
+        """The index of one word; 0 for bare punctuation or a silence marker; None if it is unknown.
 
-        The closest match wins: as written, then in any case, then with ever more punctuation taken off its ends.
+        This suits the words of a language model. A transcript's tokens may hold several words, and go to `divide`.
         """
-        if (index := self._exact.get(token)) is not None:
-            return index
-        token = compose(token)
-        before = sum(1 for _ in itertools.takewhile(is_punctuation, token))
-        if before == len(token):
-            return self._exact.get(token, SILENCE)
-        after = sum(1 for _ in itertools.takewhile(is_punctuation, reversed(token)))
-        cuts = itertools.product(*(range(max(0, count - _MAX_EDGE_MARKS), count + 1) for count in (before, after)))
-        for left, right in sorted(cuts, key=sum):
-            word = token[left : len(token) - right]
-            if (index := self._exact.get(word)) is not None or (index := self._folded.get(fold_case(word))) is not None:
-                return index
-        return None
+        return self._finder.find(token).number
 
-    def encode(self, tokens: Iterable[str]) -> list[int]:
-        """Word indexes, with 1 for an unknown word, and without the zeros."""
-        return [index or NOISE for index in map(self.lookup, tokens) if index != SILENCE]
+    def divide(self, tokens: Sequence[str]) -> list[Word]:
+        """A transcript's words, each as it is written and with its index. They match `encode` one for one."""
+        return self._finder.divide(tokens)
+
+    def encode(self, tokens: Sequence[str]) -> list[int]:
+        """A transcript's word indexes, with 1 for an unknown word, and without silence."""
+        return self._finder.encode(tokens)
 
     def to_text(self) -> str:
         """A comment that lists the phones, then `WORD<TAB>PROBABILITY<TAB>PHONES` lines."""

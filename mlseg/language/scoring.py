@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlseg.formats.datadir import read_transcripts
-from mlseg.language.tokens import bare_words, fold_case, word_marks
+from mlseg.language.orthography import Orthography, compound_parts, join_words
 from mlseg.language.wer import Errors, Pair, align_words, edit_distance, errors_in
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.progress import log
@@ -144,22 +145,32 @@ def compare(first: Score, second: Score) -> Comparison:
     return Comparison(second.wer, first.wer.percent - second.wer.percent, bootstrap_interval(gaps, words), p_value)
 
 
-def _folded(refs: Transcripts, hyps: Transcripts) -> list[Transcripts]:
-    """Both sides without punctuation, and with each word in the case that the references most often give it."""
-    keep = word_marks(token for sentence in refs.values() for token in sentence)
-    sides = [{key: bare_words(sentence, keep) for key, sentence in side.items()} for side in (refs, hyps)]
-    forms: dict[str, str] = {}
-    spelling = {}
-    for side in sides:
-        for word, _ in Counter(word for sentence in side.values() for word in sentence).most_common():
-            spelling[word] = forms.setdefault(fold_case(word), word)
-    return [{key: [spelling[word] for word in sentence] for key, sentence in side.items()} for side in sides]
+def _shared_orthography(refs: Transcripts, hyps: Transcripts) -> Orthography:
+    """Case counts only if the hypotheses have both cases, and characters are words if either side has no spaces."""
+    written, heard = (Orthography.of(list(side.values())) for side in (refs, hyps))
+    text = " ".join(word for sentence in hyps.values() for word in sentence)
+    casing = written.casing
+    if heard.casing == "turkic" or (casing == "contrastive" and (text.isupper() or text.islower())):
+        casing = "turkic" if heard.casing == "turkic" else "plain"
+    return replace(written, casing=casing, by_character=written.by_character or heard.by_character)
+
+
+def _folded(refs: Transcripts, hyps: Transcripts, orthography: Orthography) -> list[Transcripts]:
+    """Both sides without punctuation, and with each word in the form that the references most often give it."""
+    sides = [
+        {key: [part for word in orthography.words(each) for part in compound_parts(word)] for key, each in side.items()}
+        for side in (refs, hyps)
+    ]
+    written, heard = (Counter(word for sentence in side.values() for word in sentence) for side in sides)
+    forms = orthography.usual_forms(Counter(dict.fromkeys(heard, 0) | written))
+    return [{key: [forms[word] for word in sentence] for key, sentence in side.items()} for side in sides]
 
 
 def score_transcripts(refs: Transcripts, hyps: Transcripts, speakers: Mapping[str, str], fold: bool = True) -> Score:
     """Score every reference; one with no hypothesis counts as deleted. Characters include the spaces between words."""
-    if fold:
-        refs, hyps = _folded(refs, hyps)
+    orthography = _shared_orthography(refs, hyps) if fold else None
+    if orthography:
+        refs, hyps = _folded(refs, hyps, orthography)
     utterances, kinds = [], []
     characters = character_errors = 0
     by_speaker = defaultdict(list)
@@ -168,7 +179,7 @@ def score_transcripts(refs: Transcripts, hyps: Transcripts, speakers: Mapping[st
         pairs = align_words(ref, hyp)
         kinds.append(errors_in(pairs))
         utterances.append(UtteranceScore(key, speakers.get(key), len(ref), kinds[-1].total, pairs))
-        written, heard = (fold_case(" ".join(words)) if fold else " ".join(words) for words in (ref, hyp))
+        written, heard = (orthography.fold(join_words(each)) if orthography else " ".join(each) for each in (ref, hyp))
         characters += len(written)
         character_errors += edit_distance(written, heard) if kinds[-1].total else 0
         if key in speakers:

@@ -1,19 +1,19 @@
 """A trained model with words that it was not trained on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from unicodedata import normalize
 
 import numpy as np
 
 from mlseg.language.lexicon import NOISE, RESERVED_PHONES, RESERVED_WORDS, Lexicon, Pronunciation, read_lexicon
-from mlseg.language.spelling import missing_words, spell
-from mlseg.language.tokens import fold_case, is_event
+from mlseg.language.spelling import Speller, missing_words
 from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
+from mlseg.runtime.output import Output
+from mlseg.runtime.progress import log
 
 _NOISE_PRIOR_FRAMES = 5000
 _Entries = dict[str, list[tuple[tuple[int, ...], float]]]
@@ -22,16 +22,17 @@ _Entries = dict[str, list[tuple[tuple[int, ...], float]]]
 def _with_entries(model: Model, added: _Entries, aliases: dict[str, int], keep_own: bool = True) -> Model:
     """An added word replaces the model's own of that name, in any case. A pronunciation that stays keeps its counts."""
     old, entries = model.lexicon, _Entries()
-    replaced, learnt = {fold_case(word) for word in (*added, *aliases)}, {}
+    fold = old.orthography.fold
+    replaced, learnt = {fold(word) for word in (*added, *aliases)}, {}
     for (word, phones, probability), counts in zip(old.pronunciations, model.label_counts.reshape(-1, 2), strict=True):
-        learnt[fold_case(old.words[word]), phones] = counts
-        if word <= NOISE or (keep_own and fold_case(old.words[word]) not in replaced):
+        learnt[fold(old.words[word]), phones] = counts
+        if word <= NOISE or (keep_own and fold(old.words[word]) not in replaced):
             entries.setdefault(old.words[word], []).append((phones, probability))
     entries |= added
     listed = [Pronunciation(index, *entry) for index, own in enumerate(entries.values()) for entry in own]
     aliases = {word: index for word, index in (old.aliases | aliases).items() if word not in entries}
     lexicon = Lexicon(old.phones, list(entries), listed, aliases)
-    kept = [learnt.get((fold_case(lexicon.words[entry.word]), entry.phones), (0, 0)) for entry in listed]
+    kept = [learnt.get((fold(lexicon.words[entry.word]), entry.phones), (0, 0)) for entry in listed]
     return replace(model, lexicon_text=lexicon.to_text(), label_counts=np.array(kept, float).ravel())
 
 
@@ -53,19 +54,28 @@ def with_lexicon(model: Model, path: Path) -> Model:
 
 
 def is_spelt(lexicon: Lexicon) -> bool:
-    entries = lexicon.pronunciations[len(RESERVED_WORDS) :]
-    return all(spell(lexicon.words[word]) == tuple(lexicon.phones[p] for p in phones) for word, phones, _ in entries)
+    return Speller(lexicon).fits()
 
 
-def with_spellings(model: Model, sentences: Iterable[tuple[str, ...]]) -> Model:
-    """With the sentences' unknown words spelt out. A new letter loses its accents, or else is spoken noise."""
-    index = {name: number for number, name in enumerate(model.lexicon.phones)}
-    added = _Entries()
-    for word in sorted(missing_words(model.lexicon, sentences)):
-        phones = tuple(index.get(letter, index.get(normalize("NFD", letter)[0], NOISE)) for letter in spell(word))
-        if set(phones) - {NOISE} and not is_event(word):
-            added[fold_case(word)] = [(phones, 1.0)]
+def with_spellings(model: Model, sentences: Iterable[Sequence[str]]) -> Model:
+    """With the sentences' unknown words spelt out."""
+    speller = Speller(model.lexicon)
+    spelt = {word: speller.phones(word) for word in sorted(missing_words(model.lexicon, sentences))}
+    added = {word: [(phones, 1.0)] for word, phones in spelt.items() if phones}
     return _with_entries(model, added, {}) if added else model
+
+
+def with_new_words(model: Model, sentences: Sequence[Sequence[str]], output: Output | None, stage: str) -> Model:
+    """With pronunciations for the sentences' unknown words. Those that get none are listed in STAGE.missing."""
+    if is_spelt(model.lexicon):
+        model = with_spellings(model, sentences)
+    if output and (missing := missing_words(model.lexicon, sentences)):
+        output.write_text(f"{stage}.missing", "".join(f"{word} {count}\n" for word, count in missing.most_common()))
+        log.warning(
+            "%d words (%d tokens) have no pronunciation and count as spoken noise; see %s, and add them with --lexicon",
+            *(len(missing), missing.total(), output.folder / f"{stage}.missing"),
+        )
+    return model
 
 
 def _broadened(parameters: Parameters, phone_of_state: Array) -> Parameters:

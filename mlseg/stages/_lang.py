@@ -43,7 +43,7 @@ def lang(
     if lexicon:
         result = read_lexicon(lexicon, keep_stress=settings.keep_stress)
     else:
-        result = spelt_lexicon(sentences + [(word,) for word in (read_arpa(lm).words if lm else [])])
+        result = spelt_lexicon(sentences, read_arpa(lm).words if lm else ())
         if len(result.words) == len(RESERVED_WORDS):
             raise MlsegError(f"{text or lm}: there are no words to spell; expected `ID WORD WORD ...` lines")
     with Output(out, "lang", settings) as output:
