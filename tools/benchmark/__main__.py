@@ -7,6 +7,7 @@ describes it below. Without a PART, the arguments are those of `speed`.
 """
 
 import ast
+import os
 import runpy
 import sys
 from pathlib import Path
@@ -26,6 +27,7 @@ def main(arguments: list[str]) -> None:
     name, *rest = ["speed", *arguments] if arguments[0].startswith("-") else arguments
     if not (script := PARTS.get(name.replace("_", "-"))):
         sys.exit(f"Error: there is no part called {name}; choose from {', '.join(PARTS)}")
+    os.environ["MLSEG_FORCE"] = "1"  # a stage that skipped an up-to-date output would seem to take no time
     sys.argv[1:] = rest
     runpy.run_path(str(script), run_name="__main__")
 

@@ -81,7 +81,7 @@ align:
 scaling: [mfcc, adapted, decode]
 
 # One iteration of EM, with its alignment, on the training set under new ids: once over, and ten times over.
-growth: mlseg train "$data" segmental grown --iterations 1
+growth: mlseg train "$data" segmental "grown-$data" --iterations 1
 
 # Every command, on $data, writing into the current folder. $made is the folder of mlseg's pipeline.
 commands:
