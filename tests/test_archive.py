@@ -8,7 +8,7 @@ import pytest
 from samples import write
 
 from mlseg import MlsegError
-from mlseg.formats.archive import ArchiveWriter, read_archive, read_entry, read_index
+from mlseg.formats.archive import ArchiveWriter, read_archive, read_entry, read_index, read_rows, read_shape
 from mlseg.runtime.output import Output
 from mlseg.runtime.settings import Settings
 
@@ -112,3 +112,19 @@ def test_kaldi_copies_our_vectors_byte_for_byte(tmp_path, peer, program, key):
     ark, _ = save(tmp_path, {key: MIXED[key]})
     copied = subprocess.run([peer(program), f"ark:{ark}", "ark:-"], check=True, capture_output=True)
     assert copied.stdout == ark.read_bytes()
+
+
+def test_kaldi_reads_our_codes_and_any_rows_can_be_read_alone(tmp_path, peer):
+    codes = np.random.default_rng(0).integers(0, 256, (20, 6), np.uint8)
+    with Output(tmp_path, "test", Settings()) as output, ArchiveWriter(output, "codes") as archive:
+        archive.write_codes("a", codes, -3.0, 0.25)
+        archive.write("b", -3 + 0.25 * codes)
+    for name, options in {"plain": [], **{n: ["--compress", f"--compression-method={n}"] for n in "23"}}.items():
+        target = f"ark,scp:{tmp_path}/{name}.ark,{tmp_path}/{name}.scp"
+        subprocess.run([peer("copy-feats"), *options, f"scp:{tmp_path}/codes.scp", target], check=True)
+    for name in ("codes", "plain", "2", "3"):
+        for entry in read_index(tmp_path / f"{name}.scp").values():
+            np.testing.assert_allclose(whole := read_entry(entry), -3 + 0.25 * codes, atol=0.3 if name == "2" else 1e-3)
+            assert read_shape(entry) == (20, 6)
+            for begin, end in [(3, 9), (-4, 2), (15, 99), (7, 7), (30, 40)]:
+                np.testing.assert_array_equal(read_rows(entry, begin, end), whole[max(0, begin) : end])

@@ -97,24 +97,30 @@ def test_an_mp3_whose_length_is_guessed_short_is_not_silently_cut(tmp_path):
     utterance = saved(tmp_path / "a.mp3", np.concatenate([noise, np.zeros(20 * 16000), noise, noise]))
     data = (tmp_path / "a.mp3").read_bytes()
     write(tmp_path / "a.mp3", data[data.index(data[:2], data.index(b"Xing") + 150) :])
-    with pytest.raises(MlsegError, match="convert to WAV"):
-        read_audio(utterance, 16000)
+    assert len(read_audio(utterance, 16000)) == pytest.approx(23 * 16000, abs=2500)
 
 
-@pytest.mark.parametrize("kind", ["WAV", "FLAC", "OGG", "MP3", "NIST", "AIFF", "RF64"])
-def test_a_truncated_file_is_refused(tmp_path, kind):
-    utterance = saved(tmp_path / "cut", buzz(seconds=4), format=kind)
-    data = (tmp_path / "cut").read_bytes()
-    write(tmp_path / "cut", data[: len(data) * 4 // 5])
-    with pytest.raises(MlsegError, match=r"cut: .*(truncated|damaged)"):
-        read_audio(utterance, 16000)
+@pytest.mark.parametrize("kind", ["WAV", "WAVEX", "FLAC", "OGG", "MP3", "NIST", "AIFF", "RF64", "W64", "AU"])
+@pytest.mark.parametrize("share", [0.6, 0.99])
+def test_a_truncated_file_gives_what_it_has_and_warns_past_a_second(tmp_path, caplog, kind, share):
+    utterance = saved(tmp_path / "cut", np.tile(buzz(), 8), format=kind)
+    whole, data = read_audio(utterance, 16000), (tmp_path / "cut").read_bytes()
+    write(tmp_path / "cut", data[: int(len(data) * share)])
+    samples = read_audio(utterance, 16000)
+    assert share - (0.25 if kind == "OGG" else 0.04) < len(samples) / len(whole) < 1
+    np.testing.assert_allclose(samples[:-1200], whole[: len(samples) - 1200], atol=1)
+    assert audio_info(utterance).seconds == len(samples) / 16000
+    # An Ogg file's header gives no length.
+    assert caplog.text.count("less audio than its header says") == (share < 0.9 and kind != "OGG")
+    with pytest.raises(MlsegError, match="the audio ends at"):
+        read_audio(replace(utterance, start=1, end=len(samples) / 16000 + 0.6), 16000)
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"", "empty"),
-        (b"<html>not found</html>" * 50, "not WAV"),
+        (b"<html>not found</html>" * 50, "not a recording"),
         (b"RIFF\0\0\0\0WAVE", "damaged"),
         (b"NIST_1A\n   1024\nsample_coding -s26 pcm,embedded-shorten-v2.00\n", "sph2pipe"),
         (None, "No such file"),

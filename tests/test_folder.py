@@ -1,5 +1,7 @@
 """`prepare folder`: recordings beside their transcripts, and tables of them."""
 
+import os
+import sys
 import unicodedata
 
 import numpy as np
@@ -16,7 +18,7 @@ TABLE = 'audio,speaker,start,end,text\na.wav,Ana,0.05,0.25,"sí, señor"\na.wav,
 ROWS = [
     ("a-0001", "Ana", 0.05, 0.25, ("sí,", "señor")),
     ("a-0002", "Ana", 0.25, 0.5, ("no",)),
-    ("b", "Bo_Li", 0, None, ("yes",)),
+    ("b", "Bo_Li", 0, 1, ("yes",)),
 ]
 
 
@@ -102,7 +104,7 @@ def test_a_table_reads_the_same_however_it_is_saved(prepare, tmp_path, saved):
         ('audio,text\na.wav,"hello\na.wav,there"\n', ":2: a quotation mark"),
         ("audio,text,sentence\na.wav,a,b\n", "could be the text"),
         ("audio,said\na.wav,a\n", "no column is called `text`"),
-        ("audio,text,start (ms)\na.wav,a,100\n", "is unclear"),
+        ("audio,text,start (samples)\na.wav,a,100\n", "is unclear"),
         ("audio,text,start,end\na.wav,a,n/a,1\n", ":2: `n/a` is not a time"),
         ("audio,text\nelsewhere.wav,a\n", "--audio"),
         ("audio,text\na.wav,é\n".encode("latin-1"), ":2: this is not UTF-8"),
@@ -133,3 +135,75 @@ def test_a_subset_carries_the_users_own_archives(run, tmp_path):
     write(data / "notes.scp", "u00 anything at all\n")
     run("subset", data, tmp_path / "part", "--speakers", "s1")
     assert read_index(tmp_path / "part/tongue.scp") == read_index(tmp_path / "part/feats.scp")
+
+
+@pytest.mark.parametrize(
+    ("header", "times"),
+    [
+        ("Speaker Name,start,duration", "0.25,0.5"),
+        ("speaker,from,to", "0.25,0.75"),
+        ("Informant,offset,Duration (s)", "0.25,0.5"),
+        ("talker,onset,offset", "0:00.25,0:00.75"),
+        ("spk,start_ms,End (ms)", "250,750"),
+        ("participant,Begin Time - ss.msec,End Time - ss.msec", "0.25,0.75"),
+    ],
+)
+def test_other_headings_are_read_and_unused_columns_are_named(prepare, tmp_path, caplog, header, times):
+    record(tmp_path / "a.wav")
+    table = write(tmp_path / "t.csv", f"audio,text,{header},Dialect\na.wav,yes,Ana,{times},north\n")
+    assert prepare(table) == [("a", "Ana", 0.25, 0.75, ("yes",))]
+    assert "columns not used" in caplog.text and ": `Dialect`\n" in caplog.text
+
+
+def test_every_file_and_tier_that_is_not_used_is_named(prepare, tmp_path, caplog):
+    for name in ("talk.flac", "talk.mp3"):
+        record(tmp_path / "src" / name)
+    for name in ("talk.lab", "talk.txt", "talk.eaf", "speakers.csv"):
+        write(tmp_path / "src" / name, "old")
+    tiers = {"Ana": [(0, 0.5, "hi")], "gloss": [(0, 0.5, "HI")], "tones": [(0.2, 0.2, "H*")]}
+    write_textgrid(tmp_path / "src/talk.TextGrid", 1, tiers)
+    assert prepare("src", "--tiers", "Ana") == [("talk-0001", "Ana", 0, 0.5, ("hi",))]
+    listed = (tmp_path / "data/prepare.unmatched").read_text().splitlines()
+    names = sorted(line.split(":")[0].rpartition("/")[2] for line in listed)
+    assert names == ["speakers.csv", "talk.eaf", "talk.lab", "talk.mp3", "talk.txt"]
+    for message in (*listed, "talk.mp3: talk.flac has the same stem", "`gloss` is not used", "`tones` is not used"):
+        assert message in caplog.text
+
+
+@pytest.mark.parametrize("source", ["cv", "cv/release/eu"])
+def test_a_common_voice_folder_is_read_through_its_validated_table(run, prepare, tmp_path, source):
+    root, header = tmp_path / "cv/release/eu", "client_id\tpath\tsentence_id\tsentence\tup_votes\tsegment\n"
+    rows = {name: f'f00d\t{name}.mp3\t1\t"Bai," esan\t2\t\n' for name in ("good", "bad")}
+    for name in rows:
+        record(root / f"clips/{name}.mp3")
+    for part, row in {"validated": "good", "train": "good", "invalidated": "bad"}.items():
+        write(root / f"{part}.tsv", header + rows[row])
+    write(root / "clip_durations.tsv", "clip\tduration[ms]\ngood.mp3\t1000\n")
+    assert prepare(source) == [("good", "f00d", 0, None, ('"Bai,"', "esan"))]
+    assert "bad.mp3: it is not in validated.tsv" in (tmp_path / "data/prepare.unmatched").read_text()
+    (root / "validated.tsv").unlink()
+    assert "several tables" in run("prepare", "folder", tmp_path / source, tmp_path / "other", fails=True).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_file_names_that_are_not_utf8_work(run, tmp_path):
+    root = tmp_path / os.fsdecode(b"Jos\xe9")
+    for stem in (os.fsdecode(b"caf\xe9"), os.fsdecode(b"caf\xe8")):
+        record(tmp_path / "a.wav")
+        write(root / f"src/{stem}.txt", "yes")
+        (tmp_path / "a.wav").rename(root / f"src/{stem}.wav")
+    write(root / "src/orphan.txt", "no")
+    run("prepare", "folder", root / "src", root / "data")
+    run("mfcc", root / "data")
+    run("subset", root / "data", tmp_path / "copy")
+    run("validate", tmp_path / "copy")
+    assert list(read_index(tmp_path / "copy/feats.scp")) == ["caf%E8", "caf%E9"]
+    write(tmp_path / "copy/wav.scp", "a /nowhere/café.wav\n".encode("latin-1"))
+    assert "wav.scp:1: this is not UTF-8" in run("validate", tmp_path / "copy", fails=True).stderr
+
+
+def test_audacitys_frequency_lines_and_point_labels_are_no_words(prepare, tmp_path, caplog):
+    record(tmp_path / "src/a.wav")
+    write(tmp_path / "src/a.txt", "0\t0.5\tone\n\\\t100.0\t900.0\n0.7\t0.7\tcough\n")
+    assert prepare("src") == [("a-0001", "src", 0, 0.5, ("one",))]
+    assert "a.txt:3: this label is not used" in caplog.text

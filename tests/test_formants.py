@@ -150,10 +150,12 @@ def test_plot_refuses_what_it_cannot_draw(run, data, tmp_path):
     assert ".png" in run("plot", data / "a.wav", data / "b.wav", fails=True).output
 
 
-def test_accuracy_on_real_vowels(corpus):
+def test_accuracy_on_real_vowels(corpus, monkeypatch):
     """A fifth of the benchmark's files, with bounds loose enough for that sample."""
     folder = corpus("hillenbrand")
-    benchmark = runpy.run_path(str(Path(__file__).parent.parent / "tools" / "benchmark_formants.py"))
+    tools = Path(__file__).parent.parent / "tools/benchmark"
+    monkeypatch.syspath_prepend(tools)
+    benchmark = runpy.run_path(str(tools / "formants.py"))
     reference = dict(list(benchmark["read_reference"](folder).items())[::5])
     tracks = benchmark["run_mlseg"]([folder / "audio" / f"{key}.flac" for key in reference])
     errors, gross, inside = benchmark["measure"](tracks, reference)

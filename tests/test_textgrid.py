@@ -45,9 +45,14 @@ def test_tiny_and_inexact_times_can_be_read_by_praatio(path):
 def test_praat_reads_ours_and_we_read_praats(path):
     parselmouth = pytest.importorskip("parselmouth")
     grid = parselmouth.read(str(path))
-    for save in (grid.save_as_text_file, grid.save_as_short_text_file):
-        save(str(path))
-        assert read_textgrid(path) == (2.0, TIERS)
+    parselmouth.praat.call(grid, "Set interval text", 4, 1, label := "t͡ʃ 𐐷")
+    for form in ("text", "short text", "chronological text", "binary"):
+        parselmouth.praat.call(grid, f"Save as {form} file", str(path))
+        assert read_textgrid(path) == (2.0, TIERS | {"a": [(0.0, 2.0, label)]})
+    data = path.read_bytes()
+    for size in range(0, len(data), 7):
+        with pytest.raises(MlsegError, match=r"truncated|not UTF-8"):
+            read_textgrid(write(path, data[:size]))
 
 
 def test_a_truncated_file_is_refused(path):

@@ -11,14 +11,14 @@ from mlseg.corpus.bandwidth import native_rates, warn_if_muffled, warn_if_narrow
 from mlseg.corpus.corpus import Corpus, read_corpus
 from mlseg.corpus.pieces import Piece, corpus_of
 from mlseg.corpus.readers import FolderSettings, folder
+from mlseg.features.audio import Channel
 from mlseg.features.cepstra import MfccSettings, utterance_cepstra
 from mlseg.formats.datadir import Utterance, read_data
-from mlseg.language.spelling import missing_words
 from mlseg.model.model import Model, model_folder, read_model
-from mlseg.model.vocabulary import is_spelt, with_broad_noise, with_lexicon, with_spellings
+from mlseg.model.vocabulary import with_broad_noise, with_lexicon, with_new_words
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
-from mlseg.runtime.progress import Tally, log, progress
+from mlseg.runtime.progress import Tally, progress
 from mlseg.runtime.settings import about
 from mlseg.runtime.workers import Workers
 from mlseg.search.passes import ALIGNMENT_BEAM
@@ -27,7 +27,7 @@ Dictionary = Annotated[Path | None, "More words, or other pronunciations, in the
 
 
 class SourceSettings(FolderSettings, frozen=True, kw_only=True):
-    channel: Annotated[int | None, about("Channel to read: 0 is left.  [default: a mix of those with sound]")] = None
+    channel: Channel = None
     allow_pipes: Annotated[bool, about("Run the shell commands in a data directory's wav.scp.")] = False
     beam: Annotated[float, about("Search beam, in log-likelihood; widened if it loses the path.", gt=0)] = (
         ALIGNMENT_BEAM
@@ -92,7 +92,6 @@ def read_sources(
 ) -> tuple[Model, Corpus]:
     """DATA's own archives are used if it has them. Otherwise the model's features are computed, and not kept."""
     trained = read_model(model_folder(model))
-    spelt = is_spelt(trained.lexicon)
     if lexicon is not None:
         trained = with_lexicon(trained, lexicon)
     has_all = (data / "feats.scp").is_file() and (not formants or (data / "formants.scp").is_file())
@@ -102,13 +101,4 @@ def read_sources(
         corpus = _from_audio(data, trained, formants, settings, output, workers, tally)
     warn_if_muffled(corpus, trained.frontend.cepstra.mean)
     sentences = [item.utterance.words or () for item in corpus.items]
-    if spelt:
-        trained = with_spellings(trained, sentences)
-    if missing := missing_words(trained.lexicon, sentences):
-        name = f"{tally.stage}.missing"
-        output.write_text(name, "".join(f"{word} {count}\n" for word, count in missing.most_common()))
-        log.warning(
-            "%d words (%d tokens) have no pronunciation and count as spoken noise; see %s, and add them with --lexicon",
-            *(len(missing), missing.total(), output.folder / name),
-        )
-    return with_broad_noise(trained), corpus
+    return with_broad_noise(with_new_words(trained, sentences, output, tally.stage)), corpus

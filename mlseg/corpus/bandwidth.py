@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mlseg.corpus.corpus import Corpus
-from mlseg.features.audio import audio_info
 from mlseg.features.cepstra import MAX_DEFAULT_RATE, MfccSettings, band_transform
-from mlseg.formats.datadir import Utterance, is_command
+from mlseg.formats.datadir import Utterance
+from mlseg.formats.sound import open_sound
+from mlseg.formats.streams import is_command
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.progress import log
 from mlseg.runtime.workers import Workers
+
+if TYPE_CHECKING:  # importing it would load numba, which `mlseg mfcc` does without
+    from mlseg.corpus.corpus import Corpus
 
 STRAY_SHARE = 0.05
 _MISSING_DB = 30
@@ -25,7 +28,8 @@ def _rates(paths: Sequence[str], allow_pipes: bool) -> dict[str, int]:
     rates = {}
     for audio in paths:
         try:
-            rates[audio] = audio_info(Utterance("", "", "", audio, end=0), allow_pipes=allow_pipes).rate
+            with open_sound(audio, allow_pipes) as sound:
+                rates[audio] = sound.rate
         except MlsegError:
             continue  # reported when its turn comes to be read
     return rates
@@ -65,7 +69,7 @@ def warn_if_narrow(rates: dict[str, int], settings: MfccSettings) -> None:
         )
 
 
-def warn_if_muffled(corpus: Corpus, typical: NDArray[Any]) -> None:
+def warn_if_muffled(corpus: "Corpus", typical: NDArray[Any]) -> None:
     """Say so if a speaker's top bands are far weaker than in `typical`, a model's mean cepstra.
 
     This finds narrow-band audio that was saved at a higher rate, which no header shows.

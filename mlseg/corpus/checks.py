@@ -60,10 +60,12 @@ def note_missing_words(tables: Tables, path: Path) -> None:
     lexicon = read_lexicon(path)
     missing: dict[str, list[str]] = {}
     for key, row in tables.rows.get("text", {}).items():
-        for token in row.value.split():
-            if lexicon.lookup(token) is None:
-                missing.setdefault(token, []).append(key)
+        for word in lexicon.divide(row.value.split()):
+            if word.number is None:
+                missing.setdefault(word.text, []).append(key)
     for token, keys in missing.items():
         log.warning("%s: %s is not in the lexicon (%d in all)", tables.place("text", keys[0]), token, len(keys))
     if missing:
-        log.warning("%d words are not in %s, and will be trained and aligned as spoken noise", len(missing), path)
+        log.warning(
+            "%d words are not in %s; `mlseg lang` guesses their pronunciations where it can", len(missing), path
+        )

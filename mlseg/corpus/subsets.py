@@ -9,9 +9,11 @@ from typing import Annotated, TypeVar
 
 from mlseg.features.audio import audio_info
 from mlseg.features.spectrum import SHIFT_SECONDS
-from mlseg.formats.archive import Entry, read_entry, read_index
-from mlseg.formats.datadir import Utterance, as_id, audio_stamp, is_command, read_data, write_data
+from mlseg.formats.archive import Entry, read_index, read_shape
+from mlseg.formats.datadir import Utterance, as_id, audio_stamp, read_data, write_data
+from mlseg.formats.keyed import write_keyed
 from mlseg.formats.stamp import ARCHIVES, check_fresh, write_stamp
+from mlseg.formats.streams import is_command
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import log
@@ -49,8 +51,8 @@ def hold_out(utterances: Sequence[Utterance], share: float) -> tuple[list[Uttera
     return _spread(sorted(utterances, key=lambda utterance: utterance.speaker), share), False
 
 
-def _index_lines(index: dict[str, Entry], utterances: Sequence[Utterance]) -> str:
-    return "".join(f"{u.id} {index[u.id].path}:{index[u.id].offset}\n" for u in utterances if u.id in index)
+def _index_rows(index: dict[str, Entry], utterances: Sequence[Utterance]) -> list[tuple[str, str]]:
+    return [(u.id, f"{index[u.id].path}:{index[u.id].offset}") for u in utterances if u.id in index]
 
 
 def _carry(source: Path, folder: Path, utterances: Sequence[Utterance], stage: str) -> None:
@@ -63,7 +65,7 @@ def _carry(source: Path, folder: Path, utterances: Sequence[Utterance], stage: s
         return
     index = read_index(source / scp)
     with Output(folder, stage, Settings()) as output:
-        output.write_text(scp, _index_lines(index, utterances))
+        write_keyed(output.path(scp), _index_rows(index, utterances))
         if (source / f"{stage}.yaml").exists():
             output.write_text(f"{stage}.yaml", read_text(source / f"{stage}.yaml"))
         else:
@@ -78,8 +80,8 @@ def _carry_own(source: Path, output: Output, utterances: Sequence[Utterance]) ->
     for scp in sorted(source.glob("*.scp")):
         if scp.stem not in ("wav", *ARCHIVES.values()):
             with suppress(MlsegError):  # a table of something else
-                if lines := _index_lines(read_index(scp), utterances):
-                    output.write_text(scp.name, lines)
+                if rows := _index_rows(read_index(scp), utterances):
+                    write_keyed(output.path(scp.name), rows)
 
 
 def write_subset(source: Path, folder: Path, utterances: Sequence[Utterance], settings: Settings) -> None:
@@ -109,7 +111,7 @@ def _timer(data: Path, allow_pipes: bool) -> Callable[[Utterance], float]:
         if utterance.end is not None:
             return utterance.end - utterance.start
         if utterance.id in features:
-            return len(read_entry(features[utterance.id])) * SHIFT_SECONDS
+            return read_shape(features[utterance.id])[0] * SHIFT_SECONDS
         try:
             return audio_info(utterance, allow_pipes=allow_pipes).seconds
         except MlsegError:

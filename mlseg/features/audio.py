@@ -1,11 +1,7 @@
 """An utterance's samples: one channel, at the rate asked for, on the 16-bit scale."""
 
-import functools
-import os
-import subprocess
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -13,26 +9,30 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from mlseg.formats.datadir import Utterance, audio_state, distinct_ids, is_command
+from mlseg.formats.datadir import Utterance, channel_index, distinct_ids
 from mlseg.formats.sound import Sound, open_sound
 from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.once import notice
 from mlseg.runtime.settings import Settings, about
 
 Samples = NDArray[np.float32]
 
-MIN_RATE, MAX_RATE = 2000, 768000
 MAX_OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
-_BLOCK_VALUES = 1 << 19
 _FULL_SCALE = 32768.0
 _MAX_AMPLITUDE = 1e6
 _IDLE_CHANNEL_POWER = 1e-3  # of the loudest channel's
-_MP3_RUN_UP = 0.5  # seconds, since a frame draws on the bits of earlier ones
+_CLIPPED_SHARE = 0.01
+_CLIPPING_STRIDE = 7  # one sample in so many is looked at
+_LOWEST_CEILING = 500.0  # in fainter audio, a few values are all that there are
+
+Channel = Annotated[
+    int | None,
+    about("Channel to read: 0 is left, 1 is right.  [default: the speaker's own, or a mix of those with sound]"),
+]
 
 
 class AudioSettings(Settings, frozen=True):
-    channel: Annotated[
-        int | None, about("Channel to read: 0 is left, 1 is right.  [default: a mix of those with sound]")
-    ] = None
+    channel: Channel = None
     allow_pipes: Annotated[bool, about("Run the shell commands in wav.scp (lines that end in `|`).")] = False
 
 
@@ -42,37 +42,15 @@ class AudioInfo(NamedTuple):
     channels: int
 
 
-@functools.lru_cache(maxsize=8)
-def _command_output(command: str, _state: str) -> "tempfile._TemporaryFileWrapper[bytes]":
-    """A command's output, on disk. The last few are kept, so that the segments of a recording share one run."""
-    file = tempfile.NamedTemporaryFile(prefix="mlseg-")  # noqa: SIM115 (deleted when the cache drops it)
-    done = subprocess.run(command[:-1], shell=True, stdin=subprocess.DEVNULL, stdout=file, stderr=subprocess.PIPE)
-    if done.returncode:
-        file.close()
-        lines = done.stderr.decode(errors="replace").strip().splitlines() or ["no message"]
-        raise MlsegError(f"{command}: the command ended with status {done.returncode}: {lines[-1]}")
-    return file
-
-
-@contextmanager
-def _open(utterance: Utterance, allow_pipes: bool) -> Iterator[Sound]:
-    path = audio = utterance.audio
-    if not audio:
+def _open(utterance: Utterance, allow_pipes: bool) -> AbstractContextManager[Sound]:
+    if not utterance.audio:
         raise MlsegError(f"{utterance.id} has no audio: its data directory has no wav.scp")
-    if is_command(audio):
-        if not allow_pipes:
-            raise MlsegError(f"{audio}: this wav.scp entry is a command; if you trust it, pass --allow-pipes")
-        output = _command_output(audio, repr((os.getcwd(), audio_state(audio))))
-        path = output.name
-    with open_sound(path, audio) as sound:
-        if not MIN_RATE <= sound.samplerate <= MAX_RATE:
-            raise MlsegError(f"{audio}: the sample rate, {sound.samplerate} Hz, is outside {MIN_RATE} to {MAX_RATE}")
-        yield sound
+    return open_sound(utterance.audio, allow_pipes)
 
 
 def _span(sound: Sound, utterance: Utterance) -> tuple[int, int]:
     """The utterance's first sample, and the one after its last."""
-    rate, total = sound.samplerate, sound.frames
+    rate, total = sound.rate, sound.frames
     if total == 0:
         raise MlsegError(f"{utterance.audio}: the file holds no samples")
     first = round(utterance.start * rate)
@@ -85,27 +63,16 @@ def _span(sound: Sound, utterance: Utterance) -> tuple[int, int]:
     return first, min(last, total)
 
 
-def _native_blocks(sound: Sound, utterance: Utterance) -> Iterator[Samples]:
-    """Blocks of (samples, channels) from a file that has just been opened."""
-    position, last = _span(sound, utterance)
-    if position:
-        run_up = min(position, int(_MP3_RUN_UP * sound.samplerate)) if sound.format == "MP3" else 0
-        sound.seek(position - run_up)
-        sound.read(run_up)
-    integers = sound.subtype == "PCM_16"
-    while position < last:
-        count = min(last - position, _BLOCK_VALUES // sound.channels)
-        block = sound.read(count, "int16" if integers else "float32", always_2d=True)
-        if len(block) == 0:
-            if not sound.length_is_known:
-                return
-            raise MlsegError(f"{utterance.audio}: the file is truncated at {position / sound.samplerate:.2f} s")
-        position += len(block)
-        if not integers and not np.abs(block).max() < _MAX_AMPLITUDE:
+def native_blocks(sound: Sound, utterance: Utterance) -> Iterator[Samples]:
+    """Blocks of (samples, channels) at the recording's own rate, on the 16-bit scale."""
+    for block in sound.blocks(*_span(sound, utterance)):
+        if block.dtype == np.int16:
+            yield block.astype(np.float32)
+        elif np.abs(block).max() < _MAX_AMPLITUDE:
+            yield block * _FULL_SCALE
+        else:
             raise MlsegError(f"{utterance.audio}: the file is damaged: some samples are huge or not numbers")
-        yield block.astype(np.float32) if integers else block * _FULL_SCALE
-    if position == sound.frames and sound.stopped_early():
-        raise MlsegError(f"{utterance.audio}: this MP3 has no length in its header, so its end is lost; convert to WAV")
+    _span(sound, utterance)  # reading may have shown the file to be shorter than its header says
 
 
 def _mixing_weights(blocks: Iterable[Samples], channels: int) -> Samples:
@@ -121,33 +88,61 @@ def _mixing_weights(blocks: Iterable[Samples], channels: int) -> Samples:
     return (np.where(opposed, -1, 1) * live / live.sum()).astype(np.float32)
 
 
+def _channel_weights(sound: Sound, utterance: Utterance, channel: int | None) -> Samples:
+    if sound.channels == 1:
+        return np.ones(1, np.float32)
+    if channel is None and utterance.channel:
+        if (channel := channel_index(utterance.channel)) not in range(sound.channels):
+            raise MlsegError(f"{utterance.audio}: it has {sound.channels} channels, so none is {utterance.channel}")
+    elif channel is None:
+        weights = _mixing_weights(native_blocks(sound, utterance), sound.channels)
+        if idle := ", ".join(map(str, np.flatnonzero(weights == 0))):
+            problem = f"channel {idle} (from 0) is left out of the mix where it is 30 dB below the loudest"
+            notice("files with idle channels", f"{utterance.audio}: {problem}")
+        return weights
+    elif channel not in range(sound.channels):
+        raise MlsegError(f"{utterance.audio}: there is no channel {channel}, only 0 to {sound.channels - 1}")
+    return (np.arange(sound.channels) == channel).astype(np.float32)
+
+
+def _mix(blocks: Iterable[Samples], weights: Samples, audio: str) -> Iterator[Samples]:
+    """Mono blocks, and a warning at the end if a channel that they come from is heavily clipped.
+
+    Clipping piles samples up at a ceiling, which is below full scale if the recording was turned down afterwards.
+    Any other sound, even a pure tone, has more samples a little below its peak than at it.
+    """
+    used = np.flatnonzero(weights)
+    at_ceiling, below, count = np.zeros(len(used)), np.zeros(len(used)), 0
+    for block in blocks:
+        count += len(some := block[::_CLIPPING_STRIDE])
+        for place, channel in enumerate(used):
+            sizes = np.abs(some[:, channel])
+            ceiling = min(max(float(sizes.max()), _LOWEST_CEILING), _FULL_SCALE)
+            at_ceiling[place] += (top := np.count_nonzero(sizes >= 0.98 * ceiling))
+            below[place] += np.count_nonzero(sizes >= 0.88 * ceiling) - top
+        yield block[:, 0] if len(weights) == 1 else block @ weights
+    if (at_ceiling > np.maximum(below, max(_CLIPPED_SHARE * count, 10))).any():
+        problem = f"heavily clipped (over {_CLIPPED_SHARE:.0%} of the samples), so expect errors in words and formants"
+        notice("clipped files", f"{audio}: {problem}")
+
+
 def audio_blocks(
     utterance: Utterance, rate: int, *, channel: int | None = None, allow_pipes: bool = False
 ) -> Iterator[Samples]:
     """Consecutive blocks, of any length, of what `read_audio` returns. Memory does not grow with the recording."""
     with _open(utterance, allow_pipes) as sound:
-        blocks = _native_blocks(sound, utterance)
-        if sound.channels == 1:
-            mono = (block[:, 0] for block in blocks)
-        elif channel is None:
-            with _open(utterance, allow_pipes) as again:
-                weights = _mixing_weights(_native_blocks(again, utterance), sound.channels)
-            mono = (block @ weights for block in blocks)
-        elif 0 <= channel < sound.channels:
-            mono = (np.ascontiguousarray(block[:, channel]) for block in blocks)
-        else:
-            raise MlsegError(f"{utterance.audio}: there is no channel {channel}, only 0 to {sound.channels - 1}")
-        if sound.samplerate == rate:
+        mono = _mix(native_blocks(sound, utterance), _channel_weights(sound, utterance, channel), utterance.audio)
+        if sound.rate == rate:
             yield from mono
             return
-        resampler = soxr.ResampleStream(sound.samplerate, rate, 1)
+        resampler = soxr.ResampleStream(sound.rate, rate, 1)
         for block in mono:
             yield resampler.resample_chunk(block)
         yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
 
 def read_audio(utterance: Utterance, rate: int, *, channel: int | None = None, allow_pipes: bool = False) -> Samples:
-    """Mono samples at `rate`, on the 16-bit scale. A mono file is read whatever `channel` says."""
+    """Mono samples at `rate`, on the 16-bit scale. `channel` overrides the utterance's own; a mono file has none."""
     blocks = audio_blocks(utterance, rate, channel=channel, allow_pipes=allow_pipes)
     return np.concatenate([np.empty(0, np.float32), *blocks])
 
@@ -155,13 +150,12 @@ def read_audio(utterance: Utterance, rate: int, *, channel: int | None = None, a
 def audio_info(utterance: Utterance, *, allow_pipes: bool = False) -> AudioInfo:
     """The file's own rate and channels, and the utterance's length."""
     with _open(utterance, allow_pipes) as sound:
+        sound.check_end()
         first, last = _span(sound, utterance)
-        guessed = last == sound.frames and not sound.length_is_known
-        count = sum(map(len, _native_blocks(sound, utterance))) if guessed else last - first
-        return AudioInfo(sound.samplerate, count / sound.samplerate, sound.channels)
+        return AudioInfo(sound.rate, (last - first) / sound.rate, sound.channels)
 
 
 def utterances_from_files(paths: Iterable[Path]) -> list[Utterance]:
-    """One utterance a file, in the order given, each its own speaker."""
-    files = [Path(path).absolute() for path in paths]
+    """One utterance a file, in the order given, each its own speaker. `-` is standard input."""
+    files = [Path("/dev/stdin" if str(path) == "-" else path).absolute() for path in paths]
     return [Utterance(key, key, key, str(file)) for key, file in zip(distinct_ids(files), files, strict=True)]

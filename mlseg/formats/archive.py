@@ -1,9 +1,11 @@
 """Kaldi's binary archives (ark) and their indexes (scp)."""
 
+import math
 import os
 import re
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from types import TracebackType
@@ -12,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mlseg.formats.keyed import locate, read_keyed
+from mlseg.formats.keyed import locate, read_keyed, write_keyed
 from mlseg.formats.seal import VERSIONS, check_seal, make_seal
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
@@ -21,6 +23,8 @@ _BINARY = b"\0B"
 _MAX_KEY_BYTES = 4096
 _SIZED_INT = np.dtype([("size", "u1"), ("value", "<i4")])
 _PLAIN = {b"FM ": ("<f4", 2), b"DM ": ("<f8", 2), b"FV ": ("<f4", 1), b"DV ": ("<f8", 1)}
+_CODES = {b"CM2": "<u2", b"CM3": "u1"}
+_NO_ARRAY = "expected a matrix or a vector: the archive is damaged or holds something else"
 _POSITION = re.compile(r"(.*):([0-9]{1,18})")
 
 
@@ -47,6 +51,15 @@ def _encode(array: NDArray[Any]) -> bytes:
     raise ValueError(f"an archive cannot hold {array.dtype} in {array.ndim} dimensions")
 
 
+class _Header(NamedTuple):
+    """`form` is Kaldi's token, or empty for integers. Compressed values lie from `least` to `least + span`."""
+
+    form: bytes
+    shape: tuple[int, ...]
+    least: float = 0.0
+    span: float = 0.0
+
+
 class ArchiveWriter:
     """Writes NAME.ark and NAME.scp: float32 or float64 matrices and vectors, and integer vectors."""
 
@@ -55,25 +68,34 @@ class ArchiveWriter:
         self._ark = output.path(f"{name}.ark")
         self._scp = output.path(f"{name}.scp")
         self._seal = output.path(f"{name}.seal") if name in VERSIONS else None
-        self._lines: list[str] = []
+        self._places: list[tuple[str, str]] = []
 
     def __enter__(self) -> "ArchiveWriter":
         self._file = self._ark.open("wb")
         return self
 
     def write(self, key: str, array: NDArray[Any]) -> None:
+        self._append(key, _encode(array))
+
+    def write_codes(self, key: str, codes: NDArray[np.uint8], least: float, step: float) -> None:
+        """Write the matrix `least + step * codes` in a byte for each value, which is Kaldi's form CM3."""
+        if codes.dtype != np.uint8 or codes.ndim != 2:
+            raise ValueError("codes must be a matrix of uint8")
+        shape = codes.shape if codes.size else (0, 0)
+        self._append(key, b"CM3 " + struct.pack("<ffii", least, 255 * step, *shape) + codes.tobytes())
+
+    def _append(self, key: str, data: bytes) -> None:
         if key.split() != [key]:
             raise MlsegError(f"{self._final}: the id {key!r} is empty or has a space in it")
-        data = _encode(array)
         self._file.write(key.encode() + b" ")
-        self._lines.append(f"{key} {self._final}:{self._file.tell()}\n")
+        self._places.append((key, f"{self._final}:{self._file.tell()}"))
         self._file.write(_BINARY)
         self._file.write(data)
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._file.close()
         if error is None:
-            self._scp.write_text("".join(self._lines), "utf-8", newline="\n")
+            write_keyed(self._scp, self._places)
             if self._seal:
                 self._seal.write_bytes(make_seal(self._ark))
 
@@ -84,6 +106,10 @@ class _Reader:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._size = os.fstat(file.fileno()).st_size
+
+    def at(self, entry: Entry) -> "_Reader":
+        self._file.seek(entry.offset)
+        return self
 
     def _error(self, cause: str) -> MlsegError:
         return MlsegError(f"{self._file.name}: {cause} (at byte {self._file.tell()})")
@@ -96,8 +122,6 @@ class _Reader:
 
     def _values(self, dtype: Any, *shape: int) -> NDArray[Any]:
         rows, columns = shape[0], shape[-1] if len(shape) > 1 else 1
-        if min(shape) < 0 or (min(shape) == 0 and max(shape) > 0):
-            raise self._error("the archive is damaged: an array has an impossible size")
         if rows * columns * np.dtype(dtype).itemsize > self._size - self._file.tell():
             raise self._error(f"the archive is cut short or damaged: it has no room for {rows} x {columns} values")
         values = np.empty(shape, dtype)
@@ -111,14 +135,8 @@ class _Reader:
             raise self._error("the archive is damaged: expected a size")
         return int(value)
 
-    def _compressed(self, form: bytes) -> NDArray[np.float32]:
-        least, span, rows, columns = struct.unpack("<ffii", self._bytes(16))
-        if not abs(least) + abs(span) < 1e38:
-            raise self._error("the archive is damaged: a compressed matrix has an impossible range")
-        if form == b"CM2":
-            return least + span / 65535 * self._values("<u2", rows, columns).astype(np.float32)
-        if form == b"CM3":
-            return least + span / 255 * self._values("u1", rows, columns).astype(np.float32)
+    def _by_quantiles(self, header: _Header) -> NDArray[np.float32]:
+        _, (rows, columns), least, span = header
         # Each column has four quantiles, and its bytes interpolate between them.
         quantiles = least + span / 65535 * self._values("<u2", 4 * columns).reshape(columns, 4).astype(np.float32)
         codes = self._values("u1", columns, rows).T
@@ -128,20 +146,39 @@ class _Reader:
             matrix += (codes.clip(low, high) - low) * step
         return matrix
 
-    def array(self) -> NDArray[Any]:
+    def header(self) -> _Header:
         if self._bytes(2) != _BINARY:
             raise self._error("no binary Kaldi array here: the archive is damaged, in text form, or not this index's")
         token = self._bytes(3)
         if token in _PLAIN:
-            dtype, dimensions = _PLAIN[token]
-            return self._values(dtype, *[self._integer() for _ in range(dimensions)])
-        if token == b"CM " or (token in (b"CM2", b"CM3") and self._bytes(1) == b" "):
-            return self._compressed(token)
-        if token[0] == 4:
-            items = self._values(_SIZED_INT, self._integer(token))
-            if (items["size"] == 4).all():
-                return items["value"].astype(np.int32)
-        raise self._error("expected a matrix or a vector: the archive is damaged or holds something else")
+            header = _Header(token, tuple(self._integer() for _ in range(_PLAIN[token][1])))
+        elif token == b"CM " or (token in _CODES and self._bytes(1) == b" "):
+            least, span, rows, columns = struct.unpack("<ffii", self._bytes(16))
+            if not abs(least) + abs(span) < 1e38:
+                raise self._error("the archive is damaged: a compressed matrix has an impossible range")
+            header = _Header(token, (rows, columns), least, span)
+        elif token[0] == 4:
+            header = _Header(b"", (self._integer(token),))
+        else:
+            raise self._error(_NO_ARRAY)
+        if min(header.shape) < 0 or (min(header.shape) == 0 and max(header.shape) > 0):
+            raise self._error("the archive is damaged: an array has an impossible size")
+        return header
+
+    def array(self, rows: slice = slice(None)) -> NDArray[Any]:
+        """Only these rows are read, except from the form CM, which is stored by columns."""
+        form, (count, *rest), least, span = header = self.header()
+        if form == b"CM ":
+            return self._by_quantiles(header)[rows]
+        dtype = np.dtype(_PLAIN[form][0] if form in _PLAIN else _CODES.get(form, _SIZED_INT))
+        begin, end, _ = rows.indices(count)
+        self._file.seek(min(begin * math.prod(rest) * dtype.itemsize, self._size), os.SEEK_CUR)
+        values = self._values(dtype, max(0, end - begin), *rest)
+        if form in _CODES:
+            return least + span / (256**dtype.itemsize - 1) * values.astype(np.float32)
+        if not form and not (values["size"] == 4).all():
+            raise self._error(_NO_ARRAY)
+        return values if form else values["value"].astype(np.int32)
 
     def key(self) -> str | None:
         """The next id, or None at the end."""
@@ -156,22 +193,36 @@ class _Reader:
         return key.decode(errors="replace")
 
 
+@contextmanager
+def _open(path: str) -> Iterator[_Reader]:
+    try:
+        with open(path, "rb") as file:
+            yield _Reader(file)
+    except OSError as error:
+        raise MlsegError(f"{path}: {error.strerror}") from None
+
+
 def read_entries(entries: Iterable[Entry]) -> list[NDArray[Any]]:
     arrays = []
     for path, own in groupby(entries, lambda entry: entry.path):
-        try:
-            with open(path, "rb") as file:
-                reader = _Reader(file)
-                for entry in own:
-                    file.seek(entry.offset)
-                    arrays.append(reader.array())
-        except OSError as error:
-            raise MlsegError(f"{path}: {error.strerror}") from None
+        with _open(path) as reader:
+            arrays += [reader.at(entry).array() for entry in own]
     return arrays
 
 
 def read_entry(entry: Entry) -> NDArray[Any]:
     return read_entries([entry])[0]
+
+
+def read_rows(entry: Entry, begin: int, end: int) -> NDArray[np.float32]:
+    """Those of a matrix's rows from `begin` up to `end` that it has."""
+    with _open(entry.path) as reader:
+        return reader.at(entry).array(slice(max(0, begin), max(0, end))).astype(np.float32, copy=False)
+
+
+def read_shape(entry: Entry) -> tuple[int, ...]:
+    with _open(entry.path) as reader:
+        return reader.at(entry).header().shape
 
 
 def read_archive(ark: Path) -> Iterator[tuple[str, NDArray[Any]]]:

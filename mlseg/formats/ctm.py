@@ -9,6 +9,6 @@ def seconds(boundary: int) -> float:
     return _FIRST_BOUNDARY + boundary * _FRAME_SECONDS if boundary else 0.0
 
 
-def ctm_line(key: str, start: float, end: float, label: str, confidence: float | None = None) -> str:
-    line = f"{key} 1 {start:.4f} {end - start:.4f} {label}"
+def ctm_line(key: str, start: float, end: float, label: str, confidence: float | None = None, channel: str = "") -> str:
+    line = f"{key} {channel or 1} {start:.4f} {end - start:.4f} {label}"
     return line if confidence is None else f"{line} {confidence:.3f}"

@@ -1,19 +1,23 @@
-"""Kaldi data directories: `wav.scp`, and optionally `text`, `utt2spk` and `segments`."""
+"""Kaldi data directories: `wav.scp`, and optionally `text`, `utt2spk`, `segments` and `reco2file_and_channel`."""
 
+import functools
 import hashlib
 import math
 import os
 import re
-import shlex
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from mlseg.formats.keyed import Report, Row, locate, read_keyed, refuse
+from mlseg.formats.keyed import Report, Row, locate, read_keyed, refuse, write_keyed
+from mlseg.formats.streams import audio_state, is_command, split_offset
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
+
+_CHANNELS = "reco2file_and_channel"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +25,8 @@ class Utterance:
     """`audio` is an absolute path, a command ending in `|`, or empty in a directory that has only features.
 
     `start` and `end` are seconds into the recording; an `end` of None is its end. `words` is None with no transcript.
+    `channel` is the speaker's own, as CTM writes it (A or 1 is the left), or empty for a mix. Kaldi takes each channel
+    for a recording of its own, whose id in `wav.scp` is then `side`; here, `recording` is what they share.
     """
 
     id: str
@@ -30,10 +36,34 @@ class Utterance:
     start: float = 0.0
     end: float | None = None
     words: tuple[str, ...] | None = None
+    channel: str = ""
+    side: str = ""
 
 
-def is_command(audio: str) -> bool:
-    return audio.endswith("|")
+class _Source(NamedTuple):
+    recording: str
+    audio: str
+    start: float = 0.0
+    end: float | None = None
+    channel: str = ""
+    side: str = ""
+
+
+def channel_index(label: str) -> int | None:
+    """The number from 0 of a channel that is labelled from A or from 1; None for any other label."""
+    if re.fullmatch("[A-Za-z]", label):
+        return ord(label.upper()) - ord("A")
+    return int(label) - 1 if re.fullmatch("[1-9][0-9]?", label) else None
+
+
+def channel_label(index: int) -> str:
+    return chr(ord("A") + index) if index < 26 else str(index + 1)
+
+
+def on_channel(utterance: Utterance, index: int | None) -> Utterance:
+    if index is None:
+        return utterance
+    return replace(utterance, channel=channel_label(index), side=f"{utterance.recording}-{channel_label(index)}")
 
 
 def read_transcripts(path: Path) -> dict[str, tuple[str, ...]]:
@@ -51,20 +81,29 @@ def read_speakers(path: Path, report: Report = refuse) -> dict[str, str]:
     return speakers
 
 
-def _read_recordings(folder: Path, report: Report) -> dict[str, str]:
+def _read_recordings(folder: Path, report: Report) -> dict[str, _Source]:
     recordings = {}
     for key, (number, audio) in read_keyed(folder / "wav.scp", report).items():
-        if audio:
-            recordings[key] = audio if is_command(audio) else locate(audio, folder)
+        if is_command(audio):
+            recordings[key] = _Source(key, audio)
+        elif audio:
+            path, offset = split_offset(audio)
+            recordings[key] = _Source(key, locate(path, folder) + ("" if offset is None else f":{offset}"))
         else:
             report(f"{folder / 'wav.scp'}:{number}: expected `ID AUDIO`, separated by a space")
+    sides = read_keyed(folder / _CHANNELS, report) if (folder / _CHANNELS).exists() else {}
+    for key, (number, value) in sides.items():
+        if len(fields := value.split()) != 2 or channel_index(fields[1]) is None:
+            report(f"{folder / _CHANNELS}:{number}: expected `RECORDING FILE CHANNEL`, where A or 1 is the left")
+        elif key in recordings:
+            recordings[key] = recordings[key]._replace(recording=as_id(fields[0]), channel=fields[1], side=key)
     return recordings
 
 
-def _parse_segment(row: Row, recordings: dict[str, str]) -> tuple[str, float, float | None]:
+def _parse_segment(row: Row, recordings: dict[str, _Source]) -> _Source:
     try:
-        recording, first, last = row.value.split()
-        start, end = float(first), float(last)
+        recording, first, last, *channel = row.value.split()
+        start, end, (index,) = float(first), float(last), [*map(int, channel)] or [-1]
     except ValueError:
         raise ValueError("expected `UTTERANCE RECORDING START END`, with times such as 1.25") from None
     recording = unicodedata.normalize("NFC", recording)
@@ -72,24 +111,25 @@ def _parse_segment(row: Row, recordings: dict[str, str]) -> tuple[str, float, fl
         raise ValueError(f"the recording {recording} is not in wav.scp")
     if not (0 <= start < 1e9 and (start < end < math.inf or end == -1)):
         raise ValueError(f"a segment cannot run from {first} to {last}")
-    return recording, start, None if end == -1 else end
+    source = recordings[recording]._replace(start=start, end=None if end == -1 else end)
+    if index >= 0 and index != channel_index(source.channel):  # Kaldi's extract-segments takes a channel, from 0
+        return source._replace(channel=channel_label(index), side=f"{recording}-{channel_label(index)}")
+    return source
 
 
-def _read_sources(folder: Path, report: Report) -> dict[str, tuple[str, str, float, float | None]]:
-    """Each utterance's recording, audio, start and end."""
+def _read_sources(folder: Path, report: Report) -> dict[str, _Source]:
     if not (folder / "wav.scp").exists():
         if (folder / "feats.scp").exists():
-            return {key: (key, "", 0.0, None) for key in read_keyed(folder / "feats.scp", report)}
+            return {key: _Source(key, "") for key in read_keyed(folder / "feats.scp", report)}
         cause = "it has no wav.scp" if folder.is_dir() else "there is no such folder"
         raise MlsegError(f"{folder}: not a data directory: {cause}")
     recordings = _read_recordings(folder, report)
     if not (folder / "segments").exists():
-        return {key: (key, audio, 0.0, None) for key, audio in recordings.items()}
+        return recordings
     sources = {}
     for key, row in read_keyed(folder / "segments", report).items():
         try:
-            recording, start, end = _parse_segment(row, recordings)
-            sources[key] = (recording, recordings[recording], start, end)
+            sources[key] = _parse_segment(row, recordings)
         except ValueError as error:
             report(f"{folder / 'segments'}:{row.line}: {error}")
     return sources
@@ -108,37 +148,58 @@ def read_data(folder: Path, report: Report = refuse) -> list[Utterance]:
     for name, table in (("utt2spk", speakers), ("text", text)):
         if table and sources and sources.keys().isdisjoint(table):
             report(f"{folder / name}: none of its ids, such as {next(iter(table))}, is an utterance of this directory")
+    words = {key: tuple(row.value.split()) for key, row in text.items()}
     return [
-        Utterance(key, speakers.get(key, key), *sources[key], tuple(text[key].value.split()) if key in text else None)
+        Utterance(key, speakers.get(key, key), words=words.get(key), **sources[key]._asdict())
         for key in sorted(sources)
     ]
 
 
+def _measure(audio: str) -> tuple[float, int]:
+    """A recording's seconds and channels. They are zeros for a command, or for a file that cannot be read."""
+    from mlseg.formats.sound import open_sound
+
+    try:
+        with open_sound(audio) as sound:
+            sound.check_end()
+            return round(sound.frames / sound.rate, 7), sound.channels
+    except MlsegError:
+        return 0.0, 0
+
+
 def write_data(output: Output, utterances: Iterable[Utterance]) -> None:
-    """Write the tables, in the byte order that Kaldi expects. `segments` and `text` appear only when needed."""
+    """Write the tables that are needed, as Kaldi expects them: in byte order, and with the segments' real ends."""
     ordered = sorted(utterances, key=lambda utterance: utterance.id)
     tables: dict[str, dict[str, str]] = defaultdict(dict)
-    by_speaker = defaultdict(list)
-    segmented = any(u.recording != u.id or u.start or u.end is not None for u in ordered)
+    by_speaker, measure = defaultdict(list), functools.cache(_measure)
+    segmented = any((u.side or u.recording) != u.id or u.start or u.end is not None for u in ordered)
+    has_channels = any(u.channel for u in ordered)
     for u in ordered:
+        side = u.side or u.recording
         if u.id in tables["utt2spk"]:
             raise MlsegError(f"{u.audio}: another utterance already has the id {u.id}")
         if "\n" in u.audio or "\r" in u.audio:
             raise MlsegError(f"{u.audio!r}: wav.scp cannot hold a path with a line break; rename the file")
         tables["utt2spk"][u.id] = u.speaker
         by_speaker[u.speaker].append(u.id)
-        if u.audio:
-            tables["wav.scp"][u.recording] = u.audio
+        if u.audio and (other := tables["wav.scp"].setdefault(side, u.audio)) != u.audio:
+            raise MlsegError(f"{u.audio}: this and {other} would both be the recording {side}; rename one")
+        # Kaldi wants every recording listed, but has no label for a mix of channels.
+        if u.channel or (has_channels and measure(u.audio)[1] == 1):
+            tables[_CHANNELS][side] = f"{u.recording} {u.channel or 'A'}"
         if segmented:
-            tables["segments"][u.id] = f"{u.recording} {u.start} {-1 if u.end is None else u.end}"
+            end = measure(u.audio)[0] if u.end is None else u.end
+            tables["segments"][u.id] = f"{side} {u.start} {end if end > u.start else -1}"
         if u.words is not None:
             tables["text"][u.id] = " ".join(u.words)
     tables["spk2utt"] = {speaker: " ".join(keys) for speaker, keys in by_speaker.items()}
     for name, table in tables.items():
-        output.write_text(name, "".join(f"{key} {table[key]}".rstrip(" ") + "\n" for key in sorted(table)))
+        write_keyed(output.path(name), sorted(table.items()))
 
 
 def as_id(name: str) -> str:
+    """Spaces become underscores. A byte of a file's name that is not UTF-8 is written as %XX."""
+    name = re.sub("[\udc80-\udcff]", lambda match: f"%{ord(match[0]) & 0xFF:02X}", name)
     return re.sub(r"\s+", "_", unicodedata.normalize("NFC", name))
 
 
@@ -170,23 +231,13 @@ def distinct_ids(paths: Sequence[Path]) -> list[str]:
     return ids
 
 
-def audio_state(audio: str) -> list[tuple[int, int]]:
-    """The size and time of an audio file, or of each file that a command names."""
-    try:
-        paths = shlex.split(audio) if is_command(audio) else [audio]
-    except ValueError:
-        return []
-    states = [os.stat(path) for path in paths if os.path.isfile(path)]
-    return [(state.st_size, state.st_mtime_ns) for state in states]
-
-
 def audio_stamp(folder: Path) -> str:
-    """A cheap fingerprint of a directory's audio: `wav.scp`, `segments`, and the files' sizes and times."""
+    """A cheap fingerprint of a directory's audio: `wav.scp`, segments, channels, and the files' sizes and times."""
     sources = _read_sources(folder, refuse)
-    states = {audio: audio_state(audio) for audio in {source[1] for source in sources.values()}}
+    states = {audio: audio_state(audio) for audio in {source.audio for source in sources.values()}}
     # A path is left out, since the same file goes by several: relative, absolute or through a link.
     facts = [
-        (key, audio if is_command(audio) else os.path.basename(audio), start, end, states[audio])
-        for key, (_, audio, start, end) in sorted(sources.items())
+        (key, audio if is_command(audio) else os.path.basename(audio), start, end, states[audio], *channel)
+        for key, (_, audio, start, end, channel, _) in sorted(sources.items())
     ]
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]

@@ -7,21 +7,42 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mlseg.runtime.errors import MlsegError
-from mlseg.runtime.text import read_text
+from mlseg.runtime.once import notice
+from mlseg.runtime.text import decode_text, read_text
 
+# Each column's usual headings, and then those that count only where it has none of these.
 _HEADINGS = {
-    "audio": "audio audiofile audiopath audiofilepath wav wavfile wavpath wavfilename file filename filepath path",
-    "text": "text transcript transcription sentence words word",
-    "speaker": "speaker speakerid spk spkid talker participant subject clientid",
-    "id": "id utt uttid utterance utteranceid",
-    "start": "start starttime starts begin onset tmin",
-    "end": "end endtime ends stop tmax",
+    "audio": (
+        "audio audiofile audiopath audiofilepath wav wavfile wavpath wavfilename file filename filepath path",
+        "audiofilename audioname wavname recording sound soundfile clip video media",
+    ),
+    "text": ("text transcript transcription sentence words word", "orthography annotation prompt normalizedtext"),
+    "speaker": (
+        "speaker speakerid spk spkid talker participant subject clientid",
+        "speakername speakercode talkerid talkername participantid participantname subjectid informant consultant who",
+    ),
+    "id": ("id utt uttid utterance utteranceid", ""),
+    "start": ("start starttime starts begin onset tmin", "from begintime timestart xmin t1 beg segmentstart"),
+    "end": ("end endtime ends stop tmax", "to until finish stoptime timeend xmax t2 segmentend"),
+    "duration": ("", "duration dur length"),
+    "offset": ("", "offset"),
+    "channel": ("", "channel chan ch audiochannel channelid channelnumber"),
 }
-_COLUMN_OF = {heading: column for column, headings in _HEADINGS.items() for heading in headings.split()}
+_MEANINGS = {
+    heading: (column, rank)
+    for column, ranks in _HEADINGS.items()
+    for rank, headings in enumerate(ranks)
+    for heading in headings.split()
+}
+_TIMES = ("start", "end", "duration", "offset")
+_UNIT = re.compile(r"(.+?)(?:in)?(?:(ms|msecs?|milliseconds)|s|secs?|seconds|ssmsec|hhmmssms)")
+_TIME_LIKE = re.compile(r"(start|end|begin|onset|offset|stop)(?![a-z])")
 _SEPARATORS = "\t,;|"
 _TITLE_LINES = 20
-_TIME = re.compile(r"(?:(\d{1,4}):(\d\d?):)?((?:\d{1,9}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)")
-_AUDIO_NAME = re.compile(r"\.(?:wav|flac|mp3|ogg|opus|sph|aiff?)\b", re.IGNORECASE)
+_TIME = re.compile(
+    r"(?:(\d{1,4}):(\d\d?):|(\d{1,4}):(?=\d\d[.,]))?((?:\d{1,9}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)"
+)
+_AUDIO_NAME = re.compile(r"\.(?:wav|flac|mp[34]|m4a|mov|webm|ogg|opus|sph|aiff?)\b", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -34,33 +55,65 @@ class Row(NamedTuple):
     id: str | None
     start: float
     end: float | None
+    channel: str | None
 
 
-def _column(heading: str) -> str | None:
-    return _COLUMN_OF.get(re.sub(r"[\W_]", "", heading).lower())
+class _Heading(NamedTuple):
+    column: str
+    rank: int
+    unit: float = 1.0  # in seconds
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+def _heading(cell: str) -> _Heading | None:
+    name = re.sub(r"[\W_]", "", cell).lower()
+    if name in _MEANINGS:
+        return _Heading(*_MEANINGS[name])
+    if (match := _UNIT.fullmatch(name)) and _MEANINGS.get(match[1], ("",))[0] in _TIMES:
+        return _Heading(_MEANINGS[match[1]][0], 2, 0.001 if match[2] else 1.0)
+    return None
+
+
+def _named(cells: list[str]) -> set[str]:
+    return {heading.column for cell in cells if (heading := _heading(cell))}
+
+
+def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
     """The index of the line that names the most columns, its separator and its cells."""
     candidates = [
         (index, separator, next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []))
         for index, line in enumerate(lines[:_TITLE_LINES])
         for separator in _SEPARATORS
     ]
-    index, separator, cells = max(candidates, key=lambda found: len(set(map(_column, found[2])) - {None}))
-    columns = list(map(_column, cells))
+    return max(candidates, key=lambda found: ("audio" in (named := _named(found[2])), len(named)))
+
+
+def _choose_columns(header: list[str], place: str) -> dict[str, tuple[int, float]]:
+    """The position and unit of each column that is used."""
+    headings = {position: heading for position, cell in enumerate(header) if (heading := _heading(cell))}
+    columns: dict[str, tuple[int, float]] = {}
+    for position, (column, rank, unit) in sorted(headings.items(), key=lambda item: item[1].rank):
+        first = columns.setdefault(column, (position, unit))[0]
+        if first != position and rank == headings[first].rank and (rank == 0 or column not in _TIMES):
+            raise MlsegError(
+                f"{place}: both `{header[first]}` and `{header[position]}` could be the {column}; rename one"
+            )
     if "audio" not in columns:
         raise MlsegError(
-            f"{path}: expected a header row with the columns `audio` and `text`, and perhaps `speaker`, `start` and "
+            f"{place}: expected a header row with the columns `audio` and `text`, and perhaps `speaker`, `start` and "
             "`end`, saved as CSV or TSV"
         )
-    for column in _HEADINGS:
-        if len(same := [cell for cell in cells if _column(cell) == column]) > 1:
-            raise MlsegError(f"{path}:{index + 1}: both `{same[0]}` and `{same[1]}` could be the {column}; rename one")
-    for cell in cells:
-        if _column(cell) is None and re.match(r"(start|end|begin|onset|offset|stop)(?![a-z])", cell.strip().lower()):
-            raise MlsegError(f"{path}:{index + 1}: `{cell}` is unclear; give times in seconds, as `start` and `end`")
-    return index, separator, cells
+    # An offset is the end beside an onset, and the start beside a duration.
+    if "offset" in columns and "start" in columns and "onset" in header[columns["start"][0]].lower():
+        columns.setdefault("end", columns.pop("offset"))
+    elif "offset" in columns and "start" not in columns and "duration" in columns:
+        columns["start"] = columns.pop("offset")
+    if "start" not in columns or "end" in columns:
+        columns.pop("duration", None)
+    for position, cell in enumerate(header):
+        is_unknown = position not in headings and _TIME_LIKE.match(cell.strip().lower())
+        if is_unknown or position == columns.get("offset", [None])[0]:
+            raise MlsegError(f"{place}: `{cell}` is unclear; give times in seconds, as `start` and `end`")
+    return columns
 
 
 def _records(path: Path, lines: list[str], first: int, separator: str) -> list[tuple[int, list[str]]]:
@@ -81,37 +134,67 @@ def _records(path: Path, lines: list[str], first: int, separator: str) -> list[t
     return records
 
 
-def _seconds(cell: str | None, place: str) -> float | None:
-    if cell is None:
-        return None
-    if not (match := _TIME.fullmatch(cell)):
-        raise MlsegError(f"{place}: `{cell}` is not a time; write seconds, such as 61.5, or 0:01:01.5")
-    return 3600 * int(match[1] or 0) + 60 * int(match[2] or 0) + float(match[3].replace(",", "."))
+def _seconds(cell: str, unit: float, place: str) -> float:
+    match = _TIME.fullmatch(cell)
+    if not match or (unit != 1 and re.search(r":|,\d{3}$", cell)):
+        example = "seconds, such as 61.5, or 0:01:01.5" if unit == 1 else "milliseconds, such as 61500"
+        raise MlsegError(f"{place}: `{cell}` is not a time; write {example}")
+    minutes = 60 * int(match[1] or 0) + int(match[2] or match[3] or 0)
+    return round(60 * minutes + unit * float(match[4].replace(",", ".")), 9)
+
+
+def _row(number: int, cells: list[str], columns: dict[str, tuple[int, float]], place: str) -> Row:
+    values = {column: cells[at] for column, (at, _) in columns.items() if at < len(cells) and cells[at]}
+    if "audio" not in values:
+        raise MlsegError(f"{place}: this row names no audio file")
+    times = {column: _seconds(values[column], columns[column][1], place) for column in _TIMES if column in values}
+    start = times.get("start", 0.0)
+    end = round(start + times["duration"], 9) if "duration" in times else times.get("end")
+    if end is not None and end <= start:
+        raise MlsegError(f"{place}: an utterance cannot run from {start:g} to {end:g} s")
+    text, speaker, key, channel = map(values.get, ("text", "speaker", "id", "channel"))
+    return Row(number, values["audio"], text, speaker, key, start, end, channel)
+
+
+def _note_unused(header: list[str], columns: dict[str, tuple[int, float]], place: str) -> None:
+    used = {position for position, _ in columns.values()}
+    unused = [cell.strip() for position, cell in enumerate(header) if position not in used and cell.strip()]
+    unknown = [cell for cell in unused if not _heading(cell)]
+    if "text" not in columns and unknown:
+        raise MlsegError(f"{place}: no column is called `text`; rename `{unknown[0]}` or another, or drop it")
+    for cells, reason in (
+        (unknown, "the heading is none of audio, text, speaker, start, end, duration, channel and id"),
+        ([cell for cell in unused if _heading(cell)], "another column or the recording gives the same"),
+    ):
+        if cells:
+            notice("unused columns", f"{place}: columns not used, since {reason}: `{'`, `'.join(cells)}`")
+
+
+def lists_transcripts(path: Path) -> bool:
+    """Whether a table has columns for audio and text. Any fault in it is left for `read_manifest` to name."""
+    with path.open("rb") as file:
+        head = file.read(1 << 16)
+    try:
+        return {"audio", "text"} <= _named(_find_header(decode_text(head, path, "replace").split("\n"))[2])
+    except MlsegError:
+        return False
 
 
 def read_manifest(path: Path) -> list[Row]:
-    """Cells are separated by tabs, commas, semicolons or bars. A title, empty rows and other columns are skipped."""
+    """Cells are separated by tabs, commas, semicolons or bars. A title and empty rows are skipped."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise MlsegError(f"{path}: save this spreadsheet as CSV (UTF-8)")
     lines = [line.rstrip() for line in read_text(path).split("\n")]
-    index, separator, header = _find_header(path, lines)
-    columns, rows = list(map(_column, header)), []
-    width = max(position for position, cell in enumerate(header, 1) if cell.strip() or position == 1)
+    index, separator, header = _find_header(lines)
+    columns, rows = _choose_columns(header, f"{path}:{index + 1}"), []
+    width = max(position for position, cell in enumerate(header, 1) if cell.strip())
+    titles = [cell.strip().lower() for cell in header[:width]]
     for number, cells in _records(path, lines, index + 1, separator):
         place, cells = f"{path}:{number}", [cell.strip() for cell in cells]
-        if not any(cells) or list(map(_column, cells)) == columns:
+        if not any(cells) or [cell.lower() for cell in cells[:width]] == titles:
             continue
         if any(cells[width:]):
             raise MlsegError(f"{place}: more cells than the header has; put quotes round a cell with {separator!r}")
-        values = {column: cell for column, cell in zip(columns, cells, strict=False) if cell}
-        if "audio" not in values:
-            raise MlsegError(f"{place}: this row names no audio file")
-        start, end = _seconds(values.get("start"), place) or 0.0, _seconds(values.get("end"), place)
-        if end is not None and end <= start:
-            raise MlsegError(f"{place}: an utterance cannot run from {start:g} to {end:g} s")
-        text, speaker, key = map(values.get, ("text", "speaker", "id"))
-        rows.append(Row(number, values["audio"], text, speaker, key, start, end))
-    unread = [cell for cell in header if cell.strip() and _column(cell) is None]
-    if "text" not in columns and unread:
-        raise MlsegError(f"{path}:{index + 1}: no column is called `text`; rename `{unread[0]}` or another, or drop it")
+        rows.append(_row(number, cells, columns, place))
+    _note_unused(header, columns, f"{path}:{index + 1}")
     return rows

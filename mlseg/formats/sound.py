@@ -1,134 +1,169 @@
-"""Opening audio files, with the checks that libsndfile leaves out: it reads a truncated file without a word."""
+"""Opening a recording. libsndfile reads plain, whole files in place; all else is left to FFmpeg, in `media`."""
 
-import io
+import itertools
 import os
 import re
-import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, BinaryIO
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import soundfile
+from numpy.typing import NDArray
 
+from mlseg.formats.streams import Cursor, Stream, open_stream
 from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.once import Memo, notice
 
+if TYPE_CHECKING:
+    from mlseg.formats.media import Decoded
+
+MIN_RATE, MAX_RATE = 2000, 768000
+_BLOCK_VALUES = 1 << 19
 _UNKNOWN_LENGTH = 1 << 60  # libsndfile reports more frames than this for a stream with no length
-_MAX_CHUNKS = 1000
-_MAX_OGG_PAGE = 65307
-_MAX_MP3_TRAILER = 4096
+_TOLERATED_SECONDS = 1.0
+# How each of these formats starts a file, and how far in; neither library reads on past a second such start.
+_STARTS = {b"OggS": (b"OggS\0\2", 0), b"fLaC": (b'fLaC\0\0\0"', 0), b"RIFF": (b"WAVEfmt ", 8)}
+_MIN_PART_BYTES = 200  # starts that are closer than this are the tracks of one Ogg file
+_WRONG_SIZE = re.compile(r"^ *(?:RIFF|data|SSND|riff|Riff size|Data Size) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_NO_CHUNK = re.compile(r"(?:Have 0 marker|Unknown chunk marker \(\w+\)) at position ([1-9]\d*)")
+
+_joins: Memo[list[int]] = Memo(64)
+_formats: Memo[tuple[int, int]] = Memo(64)
+_decoded: Memo["Decoded"] = Memo(64, 4 << 30, lambda decoded: decoded.samples.size)
 
 
-class Sound(soundfile.SoundFile):
-    """Where `length_is_known` is false, `frames` is a guess, and reading stops there at the latest."""
-
-    def __init__(self, file: io.FileIO) -> None:
-        # Without a name to go by, libsndfile judges by content, and takes no junk for headerless audio.
-        super().__init__(file if isinstance(file, _OpenEndedWave) else os.dup(file.fileno()))
-        self._source = file
-        self.length_is_known = _mp3_has_length(file.name) if self.format == "MP3" else self.frames < _UNKNOWN_LENGTH
-
-    def stopped_early(self) -> bool:
-        """After reading `frames` samples: whether that guess left some of the file unread."""
-        left = os.fstat(self._source.fileno()).st_size - self._source.tell()
-        return not self.length_is_known and left > _MAX_MP3_TRAILER
-
+class _SoundFile(soundfile.SoundFile):
     def seekable(self) -> bool:
-        """Stops soundfile from seeking after each read, which is slow and puts glitches into MP3. `seek` works."""
+        """Stops soundfile from seeking after each read, which is slow. `seek` works."""
         return False
 
 
-class _OpenEndedWave(io.FileIO):
-    """A WAV file whose data length, stored at `position`, reads as "up to the end of the file"."""
+def _bounds(stream: Stream) -> list[int]:
+    """Where the files start that were joined to make this one, as by `cat`, and where the last ends."""
 
-    def __init__(self, path: str, position: int) -> None:
-        super().__init__(path)
-        self.position = position
+    def search() -> list[int]:
+        marker, offset = _STARTS.get(stream.read(0, 4), (b"", 0))
+        places = [0, *(place - offset for place in stream.find_all(marker))] if marker else []
+        return [0, *(b for a, b in itertools.pairwise(places) if b - a > _MIN_PART_BYTES), stream.size]
 
-    def readinto(self, buffer: Any) -> int:
-        start = self.tell()
-        count = super().readinto(buffer) or 0
-        for place in range(max(start, self.position), min(start + count, self.position + 4)):
-            memoryview(buffer)[place - start] = 0xFF
-        return count
+    return _joins.get(stream.key, search)
 
 
-def _wave_data(file: BinaryIO) -> tuple[int, int]:
-    """Where a WAV file's samples start and their length by its header, in bytes; or zeros."""
-    position = 12
-    for _ in range(_MAX_CHUNKS):
-        file.seek(position)
-        if len(header := file.read(8)) < 8:
-            break
-        name, length = struct.unpack("<4sI", header)
-        if name == b"data":
-            return position + 8, length
-        position += 8 + length + length % 2
-    return 0, 0
+def _open_plain(stream: Stream) -> _SoundFile | None:
+    head = stream.read(0, 3)
+    if head == b"ID3" or head[0] == 0xFF:  # libsndfile only guesses at an MP3's length, and stops there
+        return None
+    if head in (b"Ogg", b"fLa") and len(_bounds(stream)) > 2:
+        return None
+    try:
+        # Without a name to go by, libsndfile judges by content, and takes no junk for headerless audio.
+        file = _SoundFile(os.dup(stream.file.fileno()) if stream.is_private else Cursor(stream))
+    except soundfile.LibsndfileError:
+        return None
+    if 0 < file.frames < _UNKNOWN_LENGTH and not file.subtype.startswith("MPEG"):
+        return file
+    file.close()
+    return None
 
 
-def _mp3_has_length(path: Any) -> bool:
-    """Whether the first frame, after any ID3 tag, is the header that counts the others."""
-    with open(path, "rb") as file:
-        tag = file.read(10)
-        file.seek(10 + sum(byte << 7 * (3 - k) for k, byte in enumerate(tag[6:])) if tag.startswith(b"ID3") else 0)
-        return bool(re.search(b"Xing|Info", file.read(64)))
+class Sound:
+    """A recording's samples, at its own rate. A file that is cut short gives what it has."""
 
+    def __init__(self, stream: Stream, name: str, file: _SoundFile | None) -> None:
+        self._stream, self._name, self._file = stream, name, file
+        self._has_read = False
+        if file is None:
+            from mlseg.formats.media import probe
 
-def _is_placeholder(length: int) -> bool:
-    """Streaming recorders write a length at or just under 2 or 4 GiB."""
-    return -length % (1 << 31) <= 1 << 16
+            self.rate, self.channels = _formats.get(stream.key, lambda: probe(self._parts()[0], name))
+        else:
+            self.rate, self.channels = file.samplerate, file.channels
+        if not MIN_RATE <= self.rate <= MAX_RATE:
+            raise MlsegError(f"{name}: the sample rate, {self.rate} Hz, is outside {MIN_RATE} to {MAX_RATE}")
 
+    def _parts(self) -> list[Stream]:
+        return [self._stream.part(start, end) for start, end in itertools.pairwise(_bounds(self._stream))]
 
-def _ends_with_whole_page(file: BinaryIO, size: int) -> bool:
-    file.seek(max(0, size - _MAX_OGG_PAGE))
-    tail = file.read()
-    for match in re.finditer(b"OggS\0", tail):
-        table = match.start() + 27
-        if table <= len(tail) and table + tail[table - 1] + sum(tail[table : table + tail[table - 1]]) == len(tail):
-            return True
-    return False
+    def _note_missing(self, seconds: float) -> None:
+        if seconds > _TOLERATED_SECONDS:
+            problem = f"it has {seconds:.1f} s less audio than its header says; what is there is read"
+            notice("files that are cut short", f"{self._name}: {problem}")
 
+    def _check_header(self, file: _SoundFile) -> None:
+        """libsndfile's log says where a header disagrees with the file's size."""
+        seconds, log, size = file.frames / self.rate, file.extra_info, self._stream.size
+        if sizes := _WRONG_SIZE.findall(log):
+            claimed, found = map(int, sizes[-1])
+            if -claimed % (1 << 31) > 1 << 25:  # streaming recorders write a length at or just under 2 or 4 GiB
+                self._note_missing(seconds * (claimed - found) / max(1, found))
+        elif file.format == "NIST" and (count := re.search(rb"sample_count -i (\d+)", self._stream.read(0, 1024))):
+            self._note_missing(int(count[1]) / self.rate - seconds)
+        if (end := _NO_CHUNK.search(log)) and seconds * (size / int(end[1]) - 1) > _TOLERATED_SECONDS:
+            problem = f"its header ends the audio at {seconds:.1f} s, so the last {1 - int(end[1]) / size:.0%}"
+            notice("files with unread ends", f"{self._name}: {problem} of the file is not read")
 
-def _inspect(path: str, name: str) -> int:
-    """Refuse an empty or truncated file. Returns where a WAV header wrongly says that there are no samples, or 0."""
-    with open(path, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        head = file.read(1024)
-        if not head:
-            raise MlsegError(f"{name}: the file is empty")
-        whole = True
-        if head.startswith(b"RIFF"):
-            start, length = _wave_data(file)
-            if start and length == 0:
-                return start - 4
-            whole = start + length <= size + 1 or _is_placeholder(length)
-        elif head.startswith(b"RF64"):
-            whole = int.from_bytes(head[20:28], "little") <= size
-        elif head.startswith(b"FORM"):
-            length = int.from_bytes(head[4:8], "big")
-            whole = length <= size or _is_placeholder(length)
-        elif head.startswith(b"OggS"):
-            whole = _ends_with_whole_page(file, size)
-        elif head.startswith(b"NIST_1A"):
-            if b"shorten" in head:
-                raise MlsegError(f"{name}: this SPHERE file is compressed with shorten; convert it with sph2pipe")
-            fields = {key: int(value) for key, value in re.findall(rb"(\w+) -\w+ (\d+)\n", head)}
-            samples = fields.get(b"sample_count", 0) * fields.get(b"channel_count", 1)
-            whole = 1024 + samples * fields.get(b"sample_n_bytes", 1) <= size
-        if not whole:
-            raise MlsegError(f"{name}: the file is truncated: it holds less audio than its header says")
-    return 0
+    def _decode(self) -> "Decoded":
+        from mlseg.formats.media import decode
+
+        self._file = None
+        decoded = _decoded.get(self._stream.key, lambda: decode(self._parts(), self._name, self.rate, self.channels))
+        self._note_missing(decoded.missing)
+        return decoded
+
+    @property
+    def frames(self) -> int:
+        """The number of samples in a channel. For a FLAC file it is the header's word, until `check_end`."""
+        if self._file is not None:
+            return int(self._file.frames)
+        decoded = self._decode()
+        return decoded.samples.size // (self.channels * np.dtype(decoded.dtype).itemsize)
+
+    def check_end(self) -> None:
+        if self._file is not None and self._file.format == "FLAC":
+            list(self.blocks(self.frames - 1, self.frames))
+
+    def _plain_blocks(self, file: _SoundFile, position: int, last: int) -> Iterator[NDArray[Any]]:
+        """These stop early at any damage."""
+        dtype = "int16" if file.subtype == "PCM_16" else "float32"
+        try:
+            if position or self._has_read:
+                file.seek(position)
+            self._has_read = True
+            while position < last:
+                block = file.read(min(last - position, _BLOCK_VALUES // self.channels), dtype, always_2d=True)
+                if len(block) == 0:
+                    return
+                position += len(block)
+                yield block
+        except soundfile.LibsndfileError:
+            return
+
+    def blocks(self, position: int, last: int) -> Iterator[NDArray[Any]]:
+        """Blocks of (samples, channels): int16, or float32 with a full scale of 1."""
+        if (file := self._file) is not None:
+            for block in self._plain_blocks(file, position, last):
+                position += len(block)
+                yield block
+            if position == last:
+                self._check_header(file)
+                return
+        decoded = self._decode()
+        width, step = self.channels * np.dtype(decoded.dtype).itemsize, _BLOCK_VALUES // self.channels
+        for first in range(position, min(last, decoded.samples.size // width), step):
+            data = decoded.samples.read(first * width, min(step, last - first) * width)
+            yield np.frombuffer(data, decoded.dtype).reshape(-1, self.channels)
 
 
 @contextmanager
-def open_sound(path: str, name: str) -> Iterator[Sound]:
-    """Open an audio file. Any failure, then or while reading, is an `MlsegError` that starts with `name`."""
+def open_sound(audio: str, allow_pipes: bool = False) -> Iterator[Sound]:
+    """Open a path or a `wav.scp` entry. Any failure, then or while reading, is an `MlsegError` that starts with it."""
     try:
-        position = _inspect(path, name)
-        with _OpenEndedWave(path, position) if position else io.FileIO(path) as file, Sound(file) as sound:
-            yield sound
+        with open_stream(audio, allow_pipes) as stream:
+            if not stream.size:
+                raise MlsegError(f"{audio}: the file is empty")
+            file = _open_plain(stream)
+            with nullcontext() if file is None else file:
+                yield Sound(stream, audio, file)
     except OSError as error:
-        raise MlsegError(f"{name}: {error.strerror}") from None
-    except soundfile.LibsndfileError as error:
-        cause = error.error_string.removeprefix("Error : ").rstrip(".")
-        raise MlsegError(f"{name}: damaged, or not WAV, FLAC, Ogg, MP3, AIFF or SPHERE audio ({cause})") from None
+        raise MlsegError(f"{audio}: {error.strerror}") from None

@@ -27,6 +27,8 @@ class Transcript(NamedTuple):
     audio: str
     seconds: float
     words: list[Label]
+    channel: str = ""
+    sides: tuple["Transcript", ...] = ()  # what was said on each channel, where several were joined
 
     @property
     def text(self) -> str:
@@ -59,7 +61,9 @@ def as_srt(transcript: Transcript) -> str:
 
 
 def as_ctm(transcript: Transcript) -> str:
-    return "".join(ctm_line(transcript.name, *word) + "\n" for word in transcript.words)
+    """Sorted by channel and then by time, as sclite requires."""
+    sides = transcript.sides or (transcript,)
+    return "".join(ctm_line(transcript.name, *word, side.channel) + "\n" for side in sides for word in side.words)
 
 
 def as_json(transcript: Transcript) -> str:
@@ -69,7 +73,8 @@ def as_json(transcript: Transcript) -> str:
         for start, end, text, confidence in transcript.words
     ]
     facts = {"name": transcript.name, "audio": transcript.audio, "seconds": round(transcript.seconds, 4)}
-    return json.dumps(facts | {"text": transcript.text, "words": words}, ensure_ascii=False) + "\n"
+    line = json.dumps(facts | {"text": transcript.text, "words": words}, ensure_ascii=False) + "\n"
+    return line.encode(errors="backslashreplace").decode()  # JSON's own escape, for a path that is not UTF-8
 
 
 def label_tiers(tiers: dict[str, list[Label]], judged: bool = True) -> dict[str, list[Interval]]:
@@ -82,7 +87,16 @@ def label_tiers(tiers: dict[str, list[Label]], judged: bool = True) -> dict[str,
 
 
 def write_words_textgrid(path: Path, transcript: Transcript) -> None:
-    write_textgrid(path, transcript.seconds, label_tiers({"words": transcript.words}))
+    tiers = {f"{side.channel or 'mix'} - words": side.words for side in transcript.sides}
+    write_textgrid(path, transcript.seconds, label_tiers(tiers or {"words": transcript.words}))
+
+
+def _join(name: str, parts: Sequence[Transcript]) -> Transcript:
+    words = sorted(word for part in parts for word in part.words)
+    whole = Transcript(name, parts[0].audio, max(part.seconds for part in parts), words)
+    if len(channels := sorted({part.channel for part in parts})) == 1:
+        return whole._replace(channel=channels[0])
+    return whole._replace(sides=tuple(_join(name, [p for p in parts if p.channel == each]) for each in channels))
 
 
 def join_transcripts(parts: Sequence[Transcript], names: dict[str, str]) -> list[Transcript]:
@@ -90,10 +104,7 @@ def join_transcripts(parts: Sequence[Transcript], names: dict[str, str]) -> list
     groups = defaultdict(list)
     for part in parts:
         groups[names[part.name]].append(part)
-    return [
-        Transcript(name, own[0].audio, max(p.seconds for p in own), sorted(word for p in own for word in p.words))
-        for name, own in groups.items()
-    ]
+    return [_join(name, own) for name, own in groups.items()]
 
 
 def render(transcript: Transcript, form: str, named: bool) -> str:

@@ -3,20 +3,27 @@
 praatio is not used, since it accepts a truncated file, misreads times such as 1e-05 and alters labels.
 """
 
+import io
+import math
 import re
+import struct
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import chain, count
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from mlseg.runtime.errors import MlsegError
-from mlseg.runtime.text import read_text
+from mlseg.runtime.text import decode_text
 
 Interval = tuple[float, float, str]
 
+T = TypeVar("T")
+
 _DECIMALS = 4
 _INTERVALS = "IntervalTier"
+_BINARY, _CHRONOLOGICAL = b"ooBinaryFile", "Praat chronological TextGrid text file"
 # Long and short forms hold the same strings and numbers in the same order; all else is commentary.
 _VALUE = re.compile(r'"((?:[^"]|"")*+)"|(?<![^\s=])([-+]?[\d.]+(?:[eE][-+]?\d+)?)(?!\S)|![^\n]*|\[[^\]\n]{0,20}\]')
 
@@ -104,31 +111,105 @@ def _values(text: str) -> Iterator[str | float]:
             yield float(match[2])
 
 
-def read_tiers(path: Path) -> tuple[float, list[Tier]]:
-    """The end time and the tiers, from the long or short form."""
-    values = _values(read_text(path))
+class _Text:
+    """The strings and numbers of a text form, in order."""
 
-    def take(kind: type) -> str:
-        if not isinstance(value := next(values, None), kind):
+    def __init__(self, text: str) -> None:
+        self.values = deque(_values(text))
+
+    def _take(self, kind: type[T]) -> T:
+        if not self.values or not isinstance(value := self.values.popleft(), kind):
             raise ValueError
-        return str(value)
+        return value
 
-    def number() -> float:
-        return float(take(float))
+    def time(self) -> float:
+        return self._take(float)
 
-    tiers = []
-    try:
-        if not take(str).startswith("ooTextFile") or take(str) != "TextGrid":
-            raise ValueError
-        _, duration = number(), number()
-        for _ in range(int(number())):
-            tiers.append(tier := Tier(take(str), take(str), number(), number(), []))
-            for _ in range(int(number())):
-                start = number()
-                tier.entries.append((start, number() if tier.kind == _INTERVALS else start, take(str)))
-    except (ValueError, OverflowError):
-        raise MlsegError(f"{path}: not a TextGrid in text form, or a truncated one") from None
+    def count(self) -> int:
+        return int(self._take(float))
+
+    def label(self) -> str:
+        return self._take(str)
+
+    kind = label
+
+
+class _Binary:
+    """The same from the binary form, which is big-endian."""
+
+    def __init__(self, data: bytes) -> None:
+        self._file = io.BytesIO(data)
+
+    def unpack(self, form: str) -> Any:
+        return struct.unpack(f">{form}", self._file.read(struct.calcsize(f">{form}")))[0]
+
+    def time(self) -> float:
+        return float(self.unpack("d"))
+
+    def count(self) -> int:
+        return int(self.unpack("i"))
+
+    def kind(self) -> str:
+        return str(self.unpack(f"{self.unpack('B')}s"), "latin-1")
+
+    def label(self) -> str:
+        if (length := self.unpack("H")) != 0xFFFF:
+            return str(self.unpack(f"{length}s"), "latin-1")
+        data = b""  # UTF-16, whose length counts a surrogate pair as one
+        for _ in range(self.unpack("H")):
+            data += (unit := self.unpack("2s")) + (self.unpack("2s") if 0xD8 <= unit[0] < 0xDC else b"")
+        return data.decode("utf-16-be")
+
+
+def _heading(source: _Text | _Binary) -> Tier:
+    return Tier(source.kind(), source.label(), source.time(), source.time(), [])
+
+
+def _add_entry(tier: Tier, source: _Text | _Binary) -> None:
+    start = source.time()
+    end = source.time() if tier.kind == _INTERVALS else start
+    if not math.isfinite(start + end) or end < start:
+        raise ValueError
+    tier.entries.append((start, end, source.label()))
+
+
+def _tier_by_tier(source: _Text | _Binary) -> tuple[float, list[Tier]]:
+    if source.kind() != "TextGrid":
+        raise ValueError
+    _, duration, tiers = source.time(), source.time(), []
+    if isinstance(source, _Binary):
+        source.unpack("?")  # whether there are tiers
+    for _ in range(source.count()):
+        tiers.append(tier := _heading(source))
+        for _ in range(source.count()):
+            _add_entry(tier, source)
     return duration, tiers
+
+
+def _chronological(source: _Text) -> tuple[float, list[Tier]]:
+    _, duration = source.time(), source.time()
+    tiers = {number: _heading(source) for number in range(1, source.count() + 1)}
+    while source.values:
+        _add_entry(tiers[source.count()], source)
+    return duration, list(tiers.values())
+
+
+def read_tiers(path: Path) -> tuple[float, list[Tier]]:
+    """The end time and the tiers, from any form that Praat saves: long, short, chronological or binary."""
+    data = path.read_bytes()
+    try:
+        if data.startswith(_BINARY):
+            return _tier_by_tier(_Binary(data.removeprefix(_BINARY)))
+        source = _Text(decode_text(data, path))
+        if (form := source.label()) == _CHRONOLOGICAL:
+            return _chronological(source)
+        if form.startswith("ooTextFile"):
+            grid = _tier_by_tier(source)
+            if not source.values:  # anything further is an interval or a tier that the sizes leave out
+                return grid
+    except (ValueError, OverflowError, KeyError, struct.error):
+        pass
+    raise MlsegError(f"{path}: not a TextGrid, or a truncated one, or one whose sizes or times are wrong")
 
 
 def read_textgrid(path: Path) -> TextGrid:

@@ -3,17 +3,20 @@
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from mlseg.formats.datadir import as_id
 from mlseg.formats.textgrid import Interval, read_textgrid
 from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.once import notice
 from mlseg.runtime.text import read_lines
 
 SUFFIXES = (".textgrid", ".lab", ".txt")  # where a recording has several, the earliest wins
 
 _NOTE = re.compile(r"\[[^][]{1,80}\]|<[^<>]{1,80}>|\{[^{}]{1,80}\}")
-_AUDACITY = re.compile(r"(\d+[.,]\d+)\t(\d+[.,]\d+)(?:\t(.*))?")
+_AUDACITY = re.compile(r"(-?\d+(?:[.,]\d+)?) *\t *(\d+(?:[.,]\d+)?) *(?:\t(.*))?")
+_FREQUENCIES = re.compile(r"\\\t[-\d.,]+\t[-\d.,]+")
 _TIMED = re.compile(r"\d+[.,]\d+\s+\d+[.,]\d+\s+\S*[^\W\d].*|\d+\s+\d{5,}\s+\S*[^\W\d].*")
 _FOREIGN = re.compile(r"\{\\rtf|#!MLF!#|File type = |.*\d:\d\d[.,]\d+ --> ")
 _LAYERED_SHARE = 0.9
@@ -35,32 +38,57 @@ def _shared_seconds(first: Sequence[Interval], second: Sequence[Interval]) -> fl
     return sum(b[0] - a[0] for (a, b), depth in zip(itertools.pairwise(edges), depths, strict=False) if depth > 1)
 
 
-def _speech_tiers(path: Path, wanted: Sequence[str]) -> dict[str, list[Interval]]:
-    tiers = {name: [entry for entry in tier if entry[0] < entry[1]] for name, tier in read_textgrid(path).tiers.items()}
-    tiers = {name: tier for name, tier in tiers.items() if tier}
-    if wanted:
-        chosen = {name: tier for name, tier in tiers.items() if name.casefold() in map(str.casefold, wanted)}
-        if tiers and not chosen:
-            raise MlsegError(f"{path}: none of its tiers ({', '.join(tiers)}) is among --tiers")
-        return chosen
+def layered_tiers(tiers: dict[str, list[Interval]]) -> Iterator[tuple[str, str]]:
+    """The pairs of tiers that seem to label the same speech, as words and phones do."""
     for (name, tier), (other, rival) in itertools.combinations(tiers.items(), 2):
         shorter = min(sum(end - start for start, end, _ in each) for each in (tier, rival))
         if _shared_seconds(tier, rival) > _LAYERED_SHARE * shorter:
-            raise MlsegError(
-                f"{path}: the tiers `{name}` and `{other}` label the same speech; name the transcripts with --tiers"
-            )
-    return tiers
+            yield name, other
 
 
-def read_transcript(path: Path, tiers: Sequence[str] = ()) -> str | dict[str, list[Interval]]:
-    """The whole recording's text, or else timed stretches of it by tier."""
+def choose_tiers(path: Path, tiers: dict[str, list[Interval]], wanted: Sequence[str]) -> dict[str, list[Interval]]:
+    """The tiers that have labelled intervals and, if any are `wanted`, are among those. The log names the others."""
+    names = {as_id(name).casefold() for name in wanted}
+    labelled = {name: tier for name, tier in tiers.items() if tier}
+    chosen = {name: tier for name, tier in labelled.items() if not (names and name) or as_id(name).casefold() in names}
+    if labelled and not chosen:
+        raise MlsegError(f"{path}: none of its tiers ({', '.join(labelled)}) is among --tiers")
+    for name in tiers:
+        if name and name not in chosen:
+            reason = "it is not among --tiers" if name in labelled else "it has no labelled interval"
+            notice("unused tiers", f"{path}: the tier `{name}` is not used, since {reason}")
+    return chosen
+
+
+def _audacity_labels(path: Path, lines: list[tuple[int, str]]) -> list[Interval] | None:
+    """None if the lines are not labels. A line that starts with a backslash gives a label's frequencies."""
+    matches = {number: _AUDACITY.fullmatch(line) for number, line in lines if not _FREQUENCIES.fullmatch(line)}
+    found = [match for match in matches.values() if match]
+    # Whole numbers alone would be samples or HTK's units, not seconds.
+    if 2 * len(found) <= len(matches) or all((match[1] + match[2]).isdecimal() for match in found):
+        return None
+    labels = []
+    for number, match in matches.items():
+        if not match:
+            raise MlsegError(f"{path}:{number}: expected a label like the others: START, END and the words, with tabs")
+        start, end = (float(time.replace(",", ".")) for time in match.groups()[:2])
+        if match[3] and start < end:
+            labels.append((start, end, match[3]))
+        else:
+            reason = "it has no length" if match[3] else "it has no words"
+            notice("unused labels", f"{path}:{number}: this label is not used, since {reason}")
+    return labels
+
+
+def read_transcript(path: Path) -> str | dict[str, list[Interval]]:
+    """The whole recording's text, or else timed stretches of it by tier. Audacity's one tier has no name."""
     if path.suffix.lower() == ".textgrid":
-        return _speech_tiers(path, tiers)
-    lines = [line for _, line in read_lines(path)]
-    labels = [match for line in lines if (match := _AUDACITY.fullmatch(line))]
-    if lines and len(labels) == len(lines):
-        spans = [(float(m[1].replace(",", ".")), float(m[2].replace(",", ".")), m[3]) for m in labels if m[3]]
-        return {"": [span for span in spans if span[0] < span[1]]}
+        tiers = read_textgrid(path).tiers
+        return {name: [entry for entry in tier if entry[0] < entry[1]] for name, tier in tiers.items()}
+    numbered = read_lines(path)
+    if (labels := _audacity_labels(path, numbered)) is not None:
+        return {"": labels}
+    lines = [line for _, line in numbered]
     if any(map(_FOREIGN.match, lines[:3])) or 2 * sum(bool(_TIMED.fullmatch(line)) for line in lines) > len(lines):
         raise MlsegError(f"{path}: this has times or markup in it; give plain words, Audacity's labels or a TextGrid")
     return " ".join(lines)

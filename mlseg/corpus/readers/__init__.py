@@ -1,9 +1,12 @@
 """Readers for corpora as they are published. Each module's `read` gives the utterances under a folder."""
 
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
+from mlseg.corpus.readers.files import by_stem
+from mlseg.runtime.once import notice
 from mlseg.runtime.settings import Settings, about
 
 _SPEAKERS = (
@@ -33,6 +36,5 @@ class CorpusSettings(FolderSettings, frozen=True):
 
 def audio_by_stem(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
     """A folder's audio files. Where a stem has several, the earliest of `suffixes` wins."""
-    files = [path for path in folder.glob("*") if not path.name.startswith(".")]
-    ranked = [path for suffix in reversed(list(suffixes)) for path in files if path.suffix.lower() == suffix]
-    return {path.stem: path.absolute() for path in ranked}
+    files = [path.absolute() for path in folder.glob("*") if not path.name.startswith(".")]
+    return by_stem(files, tuple(suffixes), partial(notice, "files left out"))
