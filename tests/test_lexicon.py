@@ -148,5 +148,5 @@ def test_lang_counts_missing_words(tmp_path, run, caplog):
     text = write(tmp_path / "text", "u1 two teas, no café\nu2 teas milk\n")
     run("lang", tmp_path / "lang", "--lexicon", write(tmp_path / "lexicon", CLEAN), "--text", text)
     assert (tmp_path / "lang/missing.txt").read_text() == "teas 2\nmilk 1\n"
-    assert "2 words (3 of 6 tokens)" in caplog.text
+    assert "2 words (3 tokens)" in caplog.text and "no guesses were made" in caplog.text
     assert "--lexicon" in run("lang", tmp_path / "none", fails=True).output

@@ -18,7 +18,7 @@ def sentences(text):
 
 def spelt(text):
     lexicon = spelt_lexicon(sentences(text))
-    assert not missing_words(lexicon, sentences(text)) and Speller(lexicon).fits()
+    assert not missing_words(lexicon, sentences(text)) and Speller(lexicon).share_spelt() == 1
     return {
         lexicon.words[w]: " ".join(lexicon.phones[p] for p in phones) for w, phones, _ in lexicon.pronunciations[2:]
     }
@@ -170,7 +170,9 @@ def test_new_words_are_spelt_in_the_phones_of_an_earlier_release():
     entries = {"t͡ʃaː": "t͡ ʃ aː", "ˈkʰa": "ˈ k ʰ a", "ma˥˩": "m a", "k'an": "k a n", "Maße": "m a s s e"}
     lexicon = Lexicon.from_entries((word, tuple(phones.split()), 1.0) for word, phones in entries.items())
     speller = Speller(lexicon)
-    assert speller.fits() and lexicon.encode(list(entries)) == [lexicon.words.index(word) for word in entries]
+    assert speller.share_spelt() == 1 and lexicon.encode(list(entries)) == [
+        lexicon.words.index(word) for word in entries
+    ]
     phones = [lexicon.phones[phone] for phone in speller.phones("ˈt͡ʃékʰaːß'a˥z")]
     assert phones == ["ˈ", "t͡", "ʃ", "e", "k", "ʰ", "aː", "s", "s", "a", "<spn>"]
     assert speller.phones("да") == speller.phones("[man]") == ()

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
 from mlseg.runtime.errors import MlsegError
@@ -127,9 +128,17 @@ def _one_case(rows: Rows) -> Rows:
     return rows
 
 
-def read_dictionary(path: Path, *, keep_stress: bool = False) -> list[tuple[str, tuple[str, ...], float]]:
-    """(word, phones, probability) for each entry, in the file's order."""
+def read_dictionary(
+    path: Path, *, keep_stress: bool = False, phones: Collection[str] = ()
+) -> list[tuple[str, tuple[str, ...], float]]:
+    """(word, phones, probability) for each entry, in the file's order.
+
+    A file that has nothing but words and the expected `phones` is taken as it stands.
+    """
     rows = [row for row in _split_rows(path) if row[1] not in _SENTENCE_MARKERS]
+    expected = set(phones)
+    if all(0 < len(fields) <= _MAX_PHONES_IN_WORD and expected.issuperset(fields) for _, _, fields in rows):
+        return [(word, tuple(fields), 1.0) for _, word, fields in rows]
     _check_layout(path, rows)
     rows = _one_case(rows)
     seconds = [fields[0] for _, _, fields in rows if fields]
@@ -144,5 +153,5 @@ def read_dictionary(path: Path, *, keep_stress: bool = False) -> list[tuple[str,
             raise MlsegError(f"{path}:{number}: {word[:80]} has {count} phones; expected `WORD PHONE PHONE ...`")
         entries.append((word, tuple(fields), probability))
     if renamed := _renamed_phones(entries, keep_stress):
-        return [(word, tuple(renamed.get(p, p) for p in phones), weight) for word, phones, weight in entries]
+        return [(word, tuple(renamed.get(p, p) for p in own), weight) for word, own, weight in entries]
     return entries

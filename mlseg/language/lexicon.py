@@ -1,10 +1,10 @@
 """Words, phones and pronunciations."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from mlseg.formats.dictionary import read_dictionary
 from mlseg.language.finder import Word, WordFinder
@@ -13,10 +13,14 @@ from mlseg.language.tokens import NOISE as NOISE
 from mlseg.language.tokens import SILENCE as SILENCE
 from mlseg.language.tokens import SILENCE_MARKERS, UNKNOWN_MARKERS, compose
 from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.settings import about
 from mlseg.runtime.text import read_text
 
 RESERVED_PHONES = ("<sil>", "<spn>")
 RESERVED_WORDS = ("<eps>", "<unk>")
+
+Entry = tuple[str, tuple[str, ...], float]  # a word, its phones and their probability
+KeepStress = Annotated[bool, about("Keep ARPAbet vowels of different stress (AH0, AH1) as separate phones.")]
 
 _HEADER = "# phones: "
 _SPECIAL_PHONES = dict.fromkeys(["<sil>", "sil", "!sil"], SILENCE) | dict.fromkeys(["<spn>", "spn", "nsn"], NOISE)
@@ -46,8 +50,8 @@ class Lexicon:
     aliases: dict[str, int] = field(default_factory=dict)
 
     @classmethod
-    def from_entries(cls, entries: Iterable[tuple[str, tuple[str, ...], float]]) -> "Lexicon":
-        """From (word, phones, probability). Silence within a word is dropped, and so is a repeated entry."""
+    def from_entries(cls, entries: Iterable[Entry]) -> "Lexicon":
+        """Silence within a word is dropped, and so is a repeated entry."""
         entries = list(entries)
         special = {name: _special_phone(name) for name in {name for _, names, _ in entries for name in names}}
         spoken: dict[str, dict[tuple[str, ...], float]] = {}
@@ -71,6 +75,28 @@ class Lexicon:
             for names, probability in spoken[word].items():
                 pronunciations.append(Pronunciation(index, tuple(map(ids.__getitem__, names)), probability))
         return cls(phones, words, pronunciations, {word: aliases[word] for word in sorted(aliases.keys() - spoken)})
+
+    def entries(self) -> Iterator[Entry]:
+        """The words other than the reserved two, and then the aliases."""
+        for word, phones, probability in self.pronunciations[len(RESERVED_WORDS) :]:
+            yield self.words[word], tuple(map(self.phones.__getitem__, phones)), probability
+        yield from ((alias, (self.phones[index],), 1.0) for alias, index in self.aliases.items())
+
+    def updated(self, entries: Iterable[Entry]) -> "Lexicon":
+        """With these entries too. They replace its own for the same word, in any case."""
+        entries, fold = list(entries), self.orthography.fold
+        replaced = {fold(word) for word, _, _ in entries}
+        return Lexicon.from_entries([*(entry for entry in self.entries() if fold(entry[0]) not in replaced), *entries])
+
+    @cached_property
+    def _case(self) -> str:
+        text = "".join(self.words[len(RESERVED_WORDS) :])
+        return "upper" if text.isupper() else "lower" if text.islower() else "mixed"
+
+    def in_own_case(self, word: str) -> str:
+        """A new word in capitals or in small letters, if all the others are, and if that leaves it the same word."""
+        cased = word.upper() if self._case == "upper" else word.lower() if self._case == "lower" else word
+        return cased if self.orthography.fold(cased) == self.orthography.fold(word) else word
 
     @cached_property
     def _finder(self) -> WordFinder:
@@ -137,6 +163,12 @@ def read_lexicon(path: Path, *, keep_stress: bool = False) -> Lexicon:
     if len(lexicon.words) == len(RESERVED_WORDS):
         raise MlsegError(f"{path}: this lexicon has no words; expected `WORD PHONE PHONE ...` lines")
     return lexicon
+
+
+def read_additions(path: Path, base: Lexicon) -> Lexicon:
+    """A user's dictionary of words to add to `base`. Stress digits are kept if its phones have them."""
+    keep_stress = any(name[-1] in "012" for name in base.phones)
+    return Lexicon.from_entries(read_dictionary(path, keep_stress=keep_stress, phones=base.phones))
 
 
 def read_lang(folder: Path) -> Lexicon:

@@ -36,7 +36,7 @@ _LONGEST_MEAN_WORD = 4.5  # in characters, where a script that needs no spaces h
 _INNER_CAPITAL = regex.compile(r"\p{Ll}\p{M}*\p{Lu}(?!\p{Ll}{2})")  # as in qaH or kitAb, but not McLeod or isiZulu
 _ELISION = regex.compile(
     r".+'(?:s|t|d|m|n|ll|re|ve|em|clock)|.+(?:s|in)'|'(?:em|t|s|n'?|tis|twas|cause|till?|bout)|o'.{4,}|ma'am"
-    r"|(?:[cdjlmnst]|.*qu|.*ll|un|aujourd)'[aeiouyhàâéèêîíòóôœ].*"
+    r"|(?:[cdjlmnst]|.*qu|.*ll|un|aujourd)'(?:[aeiouyhàâéèêîíòóôœ].*)?"
 )
 _OPENING = regex.compile(rf"^([^{LETTERS}]*?)[{APOSTROPHE_MARKS}]+(?=[^{LETTERS}]*[{LETTERS}])")
 _CLOSING = regex.compile(rf"(?r)(?<=[{LETTERS}][^{LETTERS}]*)[{APOSTROPHE_MARKS}]([^{LETTERS}{APOSTROPHE_MARKS}]*)$")

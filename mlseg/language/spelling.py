@@ -27,7 +27,6 @@ _LONE_MARK = regex.compile(f"[{_STRESS}{_TONE}]")
 _FULL_LETTER = regex.compile(r"[\p{LC}\p{Lo}\p{Nd}]")
 _SYLLABIC = "\u0329"
 _ENTRIES_CHECKED = 300
-_SPELT_SHARE = 0.95  # leaves room for the exceptions that a user has added
 
 
 def _is_nucleus(segment: str) -> bool:
@@ -114,8 +113,8 @@ class Speller:
         phones = tuple(phone for segment in segments for phone in self._nearest(self._key(segment)))
         return phones if set(phones) - {NOISE} else ()
 
-    def fits(self) -> bool:
-        """Whether the lexicon's own words are spelt so. Apostrophes are left out, as not all of them are letters."""
+    def share_spelt(self) -> float:
+        """The share of the lexicon's own words that are spelt so, apostrophes aside."""
         entries = self._lexicon.pronunciations[len(RESERVED_WORDS) :]
         entries = entries[:: 1 + len(entries) // _ENTRIES_CHECKED]
         glottal = {self._index.get("'")}
@@ -124,7 +123,7 @@ class Speller:
             == [p for p in phones if p not in glottal]
             for word, phones, _ in entries
         )
-        return right >= _SPELT_SHARE * len(entries)
+        return right / max(len(entries), 1)
 
 
 def missing_words(lexicon: Lexicon, sentences: Iterable[Sequence[str]]) -> Counter[str]:

@@ -5,7 +5,7 @@ reference (Myers, 1999). A word then costs a few integer operations, and an hour
 band about the diagonal is computed, and it is widened until no path outside it can be as short (Ukkonen, 1985).
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 Pair = tuple[str | None, str | None]
@@ -37,12 +37,12 @@ class _Block(NamedTuple):
 class _Band:
     """The cells within `slack` of the diagonals that join the corners. A cell outside is taken at its dearest."""
 
-    def __init__(self, ref: Sequence[str], hyp: Sequence[str], slack: int) -> None:
+    def __init__(self, ref: Sequence[Hashable], hyp: Sequence[Hashable], slack: int) -> None:
         self.hyp, self.blocks = hyp, list[_Block]()
         above, below = slack + max(0, len(hyp) - len(ref)), slack + max(0, len(ref) - len(hyp))
         # For each stretch of the reference, the rows at which each word stands.
         self._stretch = above + below + _BLOCK_COLUMNS
-        self._places: list[dict[str, int]] = [{} for _ in range(len(ref) // self._stretch + 2)]
+        self._places: list[dict[Hashable, int]] = [{} for _ in range(len(ref) // self._stretch + 2)]
         for row, word in enumerate(ref):
             places = self._places[row // self._stretch]
             places[word] = places.get(word, 0) | 1 << row % self._stretch
@@ -81,7 +81,7 @@ def _descent(column: _Column, rows: int) -> int:
     return (column[0] & above).bit_count() - (column[1] & above).bit_count()
 
 
-def _sufficient_band(ref: Sequence[str], hyp: Sequence[str]) -> _Band:
+def _sufficient_band(ref: Sequence[Hashable], hyp: Sequence[Hashable]) -> _Band:
     """A band that holds every shortest path. To leave it, a path must insert and delete more than `slack` words."""
     slack = _FIRST_SLACK
     while True:
@@ -92,7 +92,7 @@ def _sufficient_band(ref: Sequence[str], hyp: Sequence[str]) -> _Band:
         slack = min(needed, 16 * slack)
 
 
-def edit_distance(ref: Sequence[str], hyp: Sequence[str]) -> int:
+def edit_distance(ref: Sequence[Hashable], hyp: Sequence[Hashable]) -> int:
     return _sufficient_band(ref, hyp).distance
 
 

@@ -1,19 +1,20 @@
 """A trained model with words that it was not trained on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from mlseg.language.lexicon import NOISE, RESERVED_PHONES, RESERVED_WORDS, Lexicon, Pronunciation, read_lexicon
+from mlseg.language.lexicon import NOISE, RESERVED_PHONES, RESERVED_WORDS, Lexicon, Pronunciation, read_additions
+from mlseg.language.new_words import UNKNOWN_LETTERS, NewWords, guess_words
 from mlseg.language.spelling import Speller, missing_words
+from mlseg.language.tokens import is_note
 from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.output import Output
-from mlseg.runtime.progress import log
 
 _NOISE_PRIOR_FRAMES = 5000
 _Entries = dict[str, list[tuple[tuple[int, ...], float]]]
@@ -48,34 +49,45 @@ def with_words(model: Model, other: Lexicon, source: Path, keep_own: bool = True
 
 
 def with_lexicon(model: Model, path: Path) -> Model:
-    """With the words of a user's dictionary. Stress marks are kept if the model's phones have them."""
-    keep_stress = any(name[-1] in "012" for name in model.lexicon.phones)
-    return with_words(model, read_lexicon(path, keep_stress=keep_stress), path)
+    """With the words of a user's dictionary."""
+    return with_words(model, read_additions(path, model.lexicon), path)
 
 
-def is_spelt(lexicon: Lexicon) -> bool:
-    return Speller(lexicon).fits()
-
-
-def with_spellings(model: Model, sentences: Iterable[Sequence[str]]) -> Model:
-    """With the sentences' unknown words spelt out."""
-    speller = Speller(model.lexicon)
-    spelt = {word: speller.phones(word) for word in sorted(missing_words(model.lexicon, sentences))}
-    added = {word: [(phones, 1.0)] for word, phones in spelt.items() if phones}
+def with_guesses(model: Model, new: NewWords) -> Model:
+    index = {name: number for number, name in enumerate(model.lexicon.phones)}
+    added = {word: [(tuple(index[name] for name in phones), probability)] for word, phones, probability in new.guessed}
     return _with_entries(model, added, {}) if added else model
 
 
-def with_new_words(model: Model, sentences: Sequence[Sequence[str]], output: Output | None, stage: str) -> Model:
-    """With pronunciations for the sentences' unknown words. Those that get none are listed in STAGE.missing."""
-    if is_spelt(model.lexicon):
-        model = with_spellings(model, sentences)
-    if output and (missing := missing_words(model.lexicon, sentences)):
-        output.write_text(f"{stage}.missing", "".join(f"{word} {count}\n" for word, count in missing.most_common()))
-        log.warning(
-            "%d words (%d tokens) have no pronunciation and count as spoken noise; see %s, and add them with --lexicon",
-            *(len(missing), missing.total(), output.folder / f"{stage}.missing"),
-        )
-    return model
+def with_new_words(
+    model: Model, sentences: Sequence[Sequence[str]], output: Output | None, stage: str, needed_in: Path | None = None
+) -> Model:
+    """With guesses for the sentences' unknown words. They are listed in STAGE.guessed, and the rest in STAGE.missing.
+
+    If the sentences are `needed_in` a folder of training data, most of their words must end up with a pronunciation.
+    """
+    new = guess_words(model.lexicon, missing_words(model.lexicon, sentences))
+    unknown = [(word, count) for word, count in new.missing.most_common() if not is_note(word)]
+    if needed_in and unknown:
+        lost = sum(count for _, count in unknown)
+        spoken = sum(len(model.lexicon.encode(sentence)) for sentence in sentences) - new.missing.total() + lost
+        if 2 * lost > spoken:
+            cause = UNKNOWN_LETTERS if new.guessed else new.basis
+            raise MlsegError(
+                f"{needed_in}: {lost / spoken:.0%} of its words, such as {unknown[0][0]}, are not in the model's "
+                f"lexicon and cannot be guessed ({cause}); give their pronunciations with --lexicon"
+            )
+    if output:
+        new.report(output, f"{stage}.guessed", f"{stage}.missing", "--lexicon")
+    return with_guesses(model, new)
+
+
+def is_spelt(lexicon: Lexicon) -> bool:
+    return Speller(lexicon).share_spelt() == 1
+
+
+def with_spellings(model: Model, sentences: Sequence[Sequence[str]]) -> Model:
+    return with_new_words(model, sentences, None, "")
 
 
 def _broadened(parameters: Parameters, phone_of_state: Array) -> Parameters:

@@ -1,7 +1,9 @@
 from pathlib import Path
+from typing import Annotated
 
 from mlseg.corpus.corpus import read_corpus
 from mlseg.model.model import read_model
+from mlseg.model.vocabulary import with_lexicon, with_new_words
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.stage import stage
@@ -10,10 +12,20 @@ from mlseg.training.em import Trainer, TrainSettings
 
 
 @stage(source="data", writes="model")
-def train(data: Path, start: Path, model: Path, *, settings: TrainSettings, workers: Workers) -> None:
+def train(
+    data: Path,
+    start: Path,
+    model: Path,
+    *,
+    lexicon: Annotated[Path | None, "More words, or other pronunciations, in the model's phones."] = None,
+    settings: TrainSettings,
+    workers: Workers,
+) -> None:
     """Train the model START on DATA by segmental EM, and write the result to the folder MODEL.
 
-    Mixtures grow as far as the data allows. Pronunciation and silence probabilities are learnt at the end.
+    Mixtures grow as far as the data allows. Pronunciation and silence probabilities are learnt at the end. Words
+    that the model lacks get guessed pronunciations, listed in MODEL/train.guessed. Data is refused if most of its
+    words are unknown and cannot be guessed.
 
     Example:
       mlseg train data/train exp/segmental0 exp/segmental
@@ -22,7 +34,9 @@ def train(data: Path, start: Path, model: Path, *, settings: TrainSettings, work
     tally, first = Tally("train"), read_model(start)
     with Output(model, "train", settings) as output:
         corpus = read_corpus(data, workers, tally, formants=first.settings.anchoring, text=True)
-        trainer = Trainer(first, corpus, workers, output.scratch)
-        trainer.take_up(start)
+        sentences = [item.utterance.words or () for item in corpus.items]
+        known = with_new_words(with_lexicon(first, lexicon) if lexicon else first, sentences, output, "train", data)
+        trainer = Trainer(known, corpus, workers, output.scratch)
+        trainer.take_up(start if known is first else None)  # alignments made with another lexicon do not fit
         trainer.train(settings)
         trainer.save(output, tally)
