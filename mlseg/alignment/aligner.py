@@ -15,6 +15,7 @@ from mlseg.alignment.long_audio import choose_cuts, hear
 from mlseg.alignment.sharpening import sharpen, spectral_change
 from mlseg.corpus.corpus import Corpus, Item
 from mlseg.corpus.pieces import Piece, corpus_of
+from mlseg.features.speech import detect_speech, with_room_for
 from mlseg.features.voices import split_by_voice
 from mlseg.formats.archive import read_entry
 from mlseg.formats.ctm import seconds
@@ -66,6 +67,14 @@ class Stretch(NamedTuple):
         return words, [Label(times[at], times[at + 1], lexicon.phones[phone], scores[at]) for at, phone in spoken]
 
 
+def judged_frames(item: Item, phones: Phones) -> tuple[Array, Array]:
+    """Which frames count towards confidence, and how many each phone has. Of a gap, a pause keeps at most one."""
+    firsts = phones.frames.cumsum() - phones.frames
+    judged = ~(item.gap_mask() & (phones.phone == SILENCE).repeat(phones.frames))
+    judged[firsts] = True
+    return judged, np.add.reduceat(judged, firsts, dtype=int)
+
+
 @dataclass(frozen=True)
 class Aligner:
     model: Model
@@ -97,7 +106,8 @@ class Aligner:
             trusted = item.speaker.transform is not None and item.speaker.cepstra.frames >= _TRUSTED_FRAMES
             judged = item if trusted else item._replace(speaker=item.speaker._replace(transform=None))
             goodness = self._adapted if trusted else self._plain
-            confidences = goodness.confidences(model.frontend.features(judged), phones.phone, phones.frames)
+            counted, counts = judged_frames(item, phones)
+            confidences = goodness.confidences(model.frontend.features(judged)[counted], phones.phone, counts)
         return Stretch(item.utterance, 0, item, result.alignment, phones, edges, confidences)
 
     def _align(self, corpus: Corpus, workers: Workers) -> Iterator[Stretch]:
@@ -116,14 +126,18 @@ class Aligner:
         whole, model, cepstra = item.utterance, self.model, read_entry(item.features)
         tracks = item.formants and read_entry(item.formants)
         tokens = [token for token in whole.words or () if model.lexicon.lookup(token) != SILENCE]
-        written, turns = model.lexicon.encode(tokens), split_by_voice(cepstra)
-        spans = [(begin, end) for begin, end, _ in turns]
-        voices = np.repeat([voice for _, _, voice in turns], [end - begin for begin, end in spans])
+        written = model.lexicon.encode(tokens)
+        speech = with_room_for(len(written), detect_speech(cepstra, model.features), cepstra)
+        turns = split_by_voice(cepstra, speech) or [(0, item.frames, 0)]
+        spans, voices = [(begin, end) for begin, end, _ in turns], np.zeros(item.frames, int)
+        for begin, end, voice in turns:
+            voices[begin:end] = voice
 
         def piece(begin: int, end: int, words: Sequence[str] = ()) -> Piece:
-            voice = f"{whole.speaker}/{whole.id}/{np.bincount(voices[begin:end]).argmax()}"
+            voice = f"{whole.speaker}/{whole.id}/{np.bincount(voices[begin:end], speech.kept[begin:end]).argmax()}"
             part = replace(whole, id=f"{whole.id}/{begin}", speaker=voice, words=tuple(words))
-            return Piece(part, cepstra[begin:end], tracks[begin:end] if words and tracks is not None else None)
+            own = tracks[begin:end] if words and tracks is not None else None
+            return Piece(part, cepstra[begin:end], own, speech.part(begin, end))
 
         pieces = corpus_of((piece(*span) for span in spans), model.features, scratch, workers)
         heard = hear(model, written, pieces, {f"{whole.id}/{begin}": begin for begin, _ in spans}, workers)
@@ -146,8 +160,8 @@ class Aligner:
     def align(self, corpus: Corpus, scratch: Path, workers: Workers, tally: Tally) -> Iterator[list[Stretch]]:
         """Each utterance's stretches, in order of time. A long one's features last only until the next is asked for."""
         self.model.check_features(corpus)
-        short = self._align(replace(corpus, items=[i for i in corpus.items if i.frames <= _LONG_FRAMES]), workers)
-        long = (self._align_long(item, scratch, workers) for item in corpus.items if item.frames > _LONG_FRAMES)
+        short = self._align(replace(corpus, items=[i for i in corpus.items if i.kept_frames <= _LONG_FRAMES]), workers)
+        long = (self._align_long(item, scratch, workers) for item in corpus.items if item.kept_frames > _LONG_FRAMES)
         for stretches in chain(([stretch] for stretch in short), long):
             if any(each.item for each in stretches) or not any(each.failure for each in stretches):
                 tally.done += 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.alignment.aligner import Stretch
+from mlseg.alignment.aligner import Stretch, judged_frames
 from mlseg.features.spectrum import SHIFT_SECONDS
 from mlseg.formats.spoken import Label
 from mlseg.language.lexicon import NOISE, SILENCE
@@ -33,7 +33,8 @@ class Verdict(NamedTuple):
 def judge(stretch: Stretch, words: list[Label]) -> Verdict:
     """The confidence is the mean over frames of speech. Speech that the transcript leaves out counts as 0."""
     phone, scores, utterance = stretch.phones.phone, stretch.confidences, stretch.utterance
-    frames, known = stretch.phones.frames, phone > NOISE
+    frames = judged_frames(stretch.item, stretch.phones)[1] if stretch.item else stretch.phones.frames
+    known = phone > NOISE
     spare = float(frames @ ((phone == SILENCE) * (1 - scores / _ORDINARY_PAUSE).clip(0)))
     total = frames[known].sum() + spare
     confidence = float(frames[known] @ scores[known] / total) if total else float(not words)

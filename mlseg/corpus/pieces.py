@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from mlseg.corpus.corpus import Corpus, read_corpus
+from mlseg.corpus.corpus import Corpus, Source, survey
 from mlseg.features.cepstra import MfccSettings
-from mlseg.formats.archive import ArchiveWriter
+from mlseg.features.speech import Speech
+from mlseg.formats.archive import ArchiveWriter, read_index
 from mlseg.formats.datadir import Utterance
 from mlseg.runtime.jit import Array
 from mlseg.runtime.output import Output
@@ -21,23 +21,26 @@ class Piece(NamedTuple):
     utterance: Utterance
     cepstra: Array
     tracks: Array | None = None
+    speech: Speech | None = None  # if it was detected in the whole recording
 
 
 def corpus_of(pieces: Iterable[Piece], settings: MfccSettings | None, scratch: Path, workers: Workers) -> Corpus:
-    """Write the pieces to archives in the folder `scratch`. Either all have tracks or none does."""
-    utterances: dict[str, Utterance] = {}
+    """Write the pieces to archives in the folder `scratch`. Either all have tracks or none does.
+
+    The words of a piece's utterance, if it has any, are taken to be said in it.
+    """
+    known: dict[str, tuple[Utterance, Speech | None]] = {}
     with Output(scratch, "pieces", Settings()) as output, ExitStack() as archives:
         features, tracks = archives.enter_context(ArchiveWriter(output, "feats")), None
         for piece in pieces:
-            key = f"{len(utterances):09}"
-            utterances[key] = piece.utterance
+            key = f"{len(known):09}"
+            known[key] = piece.utterance, piece.speech
             features.write(key, piece.cepstra)
             if piece.tracks is not None:
                 tracks = tracks or archives.enter_context(ArchiveWriter(output, "formants"))
                 tracks.write(key, piece.tracks)
-        output.write_text("utt2spk", "".join(f"{key} {each.speaker}\n" for key, each in utterances.items()))
-    if not utterances:
+    if not known:
         return Corpus(scratch, [], settings)
-    corpus = read_corpus(scratch, workers, Tally("pieces"), formants=tracks is not None)
-    items = [item._replace(utterance=utterances[item.id]) for item in corpus.items]
-    return replace(corpus, items=items, settings=settings)
+    cepstra, formants = read_index(scratch / "feats.scp"), read_index(scratch / "formants.scp") if tracks else {}
+    sources = (Source(utterance, cepstra[key], formants.get(key), speech) for key, (utterance, speech) in known.items())
+    return Corpus(scratch, survey(sources, settings, workers, Tally("pieces"), text=True), settings)

@@ -11,8 +11,7 @@ import numpy as np
 from mlseg.runtime.jit import Array
 
 _MEAN_PRIOR_FRAMES, _VARIANCE_PRIOR_FRAMES = 30.0, 300.0
-_SPEECH_LEVEL = 0.3  # of the way from an utterance's quiet frames to its loud ones
-_FLAT = 1e-2
+_ODD_LEVEL = 2.5  # in log energy (11 dB); nearly all utterances of a session lie closer than this to their speaker's
 _PAUSE_DEVIATIONS = 3
 
 
@@ -41,10 +40,6 @@ class CmvnStats(NamedTuple):
         """How many frames of speech were counted."""
         return float(self.weight[0])
 
-    def add(self, other: "CmvnStats") -> None:
-        for own, more in zip(self, other, strict=True):
-            own += more
-
     def leading(self, dimension: int) -> "CmvnStats":
         """The sums for the first few dimensions."""
         return CmvnStats(*(sums[:dimension] for sums in self))
@@ -57,21 +52,27 @@ class CmvnPrior(NamedTuple):
     variance: Array  # within a speaker
 
 
-def has_sound(cepstra: Array) -> Array:
-    """For each frame, whether it is anything but digital silence, whose spectrum is flat at the floor."""
-    sound = cepstra[:, 0] >= 0
-    sound[~sound] = np.abs(cepstra[~sound, 1:]).max(1, initial=0) > _FLAT
-    return sound
+def cepstral_stats(frames: Array) -> CmvnStats:
+    frames = frames.astype(np.float64)
+    return CmvnStats.of(frames, np.ones_like(frames))
 
 
-def cepstral_stats(cepstra: Array, sound: Array) -> CmvnStats:
-    """Over the louder frames only, so that the amount of silence in a recording does not matter."""
-    if not len(cepstra := cepstra[sound]):
-        return CmvnStats.empty(cepstra.shape[1])
-    level = np.sort(cepstra[:, 0])
-    quiet, loud = level[len(level) // 20], level[-1 - len(level) // 20]
-    speech = cepstra[cepstra[:, 0] >= quiet + _SPEECH_LEVEL * (loud - quiet)].astype(np.float64)
-    return CmvnStats.of(speech, np.ones_like(speech))
+def levelled(stretches: Sequence[CmvnStats], unit: float | None) -> tuple[CmvnStats, Array]:
+    """The sums over one speaker's stretches of speech, and the gain that each was given first.
+
+    A stretch that is far louder or quieter than the speaker's median is brought to that level by a gain, which is added
+    to the zeroth cepstrum. `unit` is that cepstrum's rise for one of log energy; None if it is not known to be a level.
+    """
+    weight, total, squares = np.stack(stretches, axis=1)
+    frames, gains = weight[:, 0], np.zeros(len(stretches))
+    if unit is not None:
+        levels = total[:, 0] / np.maximum(frames, 1)
+        order = np.argsort(levels)
+        median = levels[order[np.searchsorted(frames[order].cumsum(), frames.sum() / 2)]]
+        gains = (median - levels) * (np.abs(median - levels) > _ODD_LEVEL * unit) * (frames > 0)
+        squares[:, 0] += gains * (2 * total[:, 0] + gains * frames)
+        total[:, 0] += gains * frames
+    return CmvnStats(weight.sum(0), total.sum(0), squares.sum(0)), gains
 
 
 def cmvn_prior(speakers: Sequence[CmvnStats]) -> CmvnPrior:
@@ -81,18 +82,21 @@ def cmvn_prior(speakers: Sequence[CmvnStats]) -> CmvnPrior:
     return CmvnPrior(total.sum(0) / weight, np.maximum(within / weight, 1e-6))
 
 
-def mean_and_deviation(stats: CmvnStats, prior: CmvnPrior) -> tuple[Array, Array]:
+def mean_and_deviation(stats: CmvnStats, prior: CmvnPrior, has_level: bool = False) -> tuple[Array, Array]:
+    """If the first dimension is a level, its mean is the speaker's alone, since a recording's gain is arbitrary."""
     weight, total, squares = stats
     mean = (total + _MEAN_PRIOR_FRAMES * prior.mean) / (weight + _MEAN_PRIOR_FRAMES)
+    if has_level and stats.frames:
+        mean[0] = total[0] / weight[0]
     scatter = squares - 2 * mean * total + weight * mean**2
     deviation = np.sqrt((scatter + _VARIANCE_PRIOR_FRAMES * prior.variance) / (weight + _VARIANCE_PRIOR_FRAMES))
     return mean.astype(np.float32), deviation.astype(np.float32)
 
 
-def with_pauses(normalised: Array, sound: Array) -> Array:
-    """Digital silence is unlike anything a model has heard, so the utterance's quietest frames stand in for it."""
+def with_pauses(normalised: Array, gaps: Array) -> Array:
+    """What is in a gap is unlike anything a model has heard, so the utterance's quietest frames stand in for it."""
     dimension = normalised.shape[1]
-    heard = normalised[sound] if sound.any() else -_PAUSE_DEVIATIONS * np.eye(1, dimension)
+    heard = -_PAUSE_DEVIATIONS * np.eye(1, dimension) if gaps.all() else normalised[~gaps]
     quiet = heard[heard[:, 0] <= np.percentile(heard[:, 0], 5)]
-    normalised[~sound] = np.resize(quiet, (len(sound) - sound.sum(), dimension))
+    normalised[gaps] = np.resize(quiet, (gaps.sum(), dimension))
     return normalised

@@ -4,12 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from mlseg.features.cmvn import has_sound
+from mlseg.features.speech import Span, Speech, louder_frames, spans_of
 from mlseg.runtime.jit import Array
 
-Span = tuple[int, int]  # a first frame, and the one after the last
 _PIECE, _PHRASE = (300, 2000), (100, 400)  # the fewest and most frames
 _PAUSE_FRAMES = 31
+_LONG_GAP, _GAP_MARGIN = 100, 20  # frames: a gap that is cut out, and what is left of it at each end
 _VOICE_CEPSTRA = 13
 _VOICE_PENALTY = 3.0  # times the Bayesian information criterion's, which takes frames to be independent
 _PHRASES_COMPARED = 2000
@@ -19,10 +19,9 @@ _SWITCH = 60.0  # the cost of a change of voice at a pause, in log-likelihood; e
 _DEEP_PAUSE = 5.0  # in log energy, below the speech around it
 
 
-def _pause_level(cepstra: Array) -> Array:
+def _pause_level(level: Array) -> Array:
     """The mean level of the third of a second around each frame."""
-    level = np.convolve(cepstra[:, 0], np.ones(_PAUSE_FRAMES) / _PAUSE_FRAMES)
-    return level[_PAUSE_FRAMES // 2 :][: len(cepstra)]
+    return np.convolve(level, np.ones(_PAUSE_FRAMES) / _PAUSE_FRAMES, "same")
 
 
 def _split(level: Array, span: Span, shortest: int, longest: int) -> list[Span]:
@@ -39,11 +38,9 @@ def _split(level: Array, span: Span, shortest: int, longest: int) -> list[Span]:
     return pieces
 
 
-def _moments(cepstra: Array) -> Array:
+def _moments(cepstra: Array, kept: Array) -> Array:
     """The sum of z z' over the louder frames, where z is a frame's cepstra and a one."""
-    cepstra = cepstra[sound] if (sound := has_sound(cepstra)).any() else cepstra
-    quiet, loud = np.percentile(cepstra[:, 0], [5, 95])
-    speech = cepstra[cepstra[:, 0] >= quiet + 0.3 * (loud - quiet), :_VOICE_CEPSTRA]
+    speech = cepstra[louder_frames(cepstra, kept) if kept.any() else slice(None), :_VOICE_CEPSTRA]
     extended = np.column_stack([speech, np.ones(len(speech))])
     return extended.T @ extended
 
@@ -104,17 +101,13 @@ def _voices(moments: Array, switching: Array) -> Array:
     return _relabel(moments, labels, switching)
 
 
-def split_by_voice(cepstra: Array) -> list[tuple[int, int, int]]:
-    """The first frame, end and voice of pieces of up to 20 s, which are cut at pauses and where the voice changes.
-
-    Pieces that sound alike share a voice, so that each is normalised and adapted to apart. This errs towards too many
-    voices, which costs little. It does not say who spoke.
-    """
+def _turns(cepstra: Array, kept: Array) -> list[tuple[int, int, int]]:
+    """Pieces that cover all the frames."""
     if len(cepstra) <= _PIECE[1]:
         return [(0, len(cepstra), 0)]
-    level = _pause_level(cepstra)
+    level = _pause_level(np.where(kept, cepstra[:, 0], cepstra[kept, 0].min()))
     phrases = np.array(_split(level, (0, len(cepstra)), *_PHRASE))
-    moments = np.stack([_moments(cepstra[begin:end]) for begin, end in phrases])
+    moments = np.stack([_moments(cepstra[begin:end], kept[begin:end]) for begin, end in phrases])
     speech = moments[:, 0, -1] / moments[:, -1, -1]
     depth = (np.minimum(speech, np.roll(speech, 1)) - level[phrases[:, 0]]) / _DEEP_PAUSE
     switching = _SWITCH * (1 + 4 * (1 - depth).clip(0, 1))
@@ -126,4 +119,26 @@ def split_by_voice(cepstra: Array) -> list[tuple[int, int, int]]:
         (*span, voice)
         for turn, voice in zip(turns, voices[firsts].tolist(), strict=True)
         for span in _split(level, turn, *_PIECE)
+    ]
+
+
+def split_by_voice(cepstra: Array, speech: Speech) -> list[tuple[int, int, int]]:
+    """The first frame, end and voice of pieces of up to 20 s, which are cut at pauses and where the voice changes.
+
+    Long gaps lie between the pieces, and every piece has speech in it. Pieces that sound alike share a voice, so that
+    each is normalised and adapted to apart. This errs towards too many voices, which costs little. It does not say who
+    spoke.
+    """
+    if not speech.kept.any():
+        return []
+    wanted = np.ones(len(cepstra), bool)
+    for begin, end in spans_of(~speech.kept) if len(cepstra) > _PIECE[1] else ():
+        if end - begin >= _LONG_GAP:
+            wanted[begin and begin + _GAP_MARGIN : end - _GAP_MARGIN * (end < len(cepstra))] = False
+    frames = np.flatnonzero(wanted)
+    return [
+        (int(run[0]), int(run[-1]) + 1, voice)
+        for begin, end, voice in _turns(cepstra[frames], speech.kept[frames])
+        for run in np.split(frames[begin:end], np.flatnonzero(np.diff(frames[begin:end]) > 1) + 1)
+        if speech.spoken[run].any()
     ]

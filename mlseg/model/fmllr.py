@@ -47,7 +47,8 @@ def adaptation_sample(corpus: Corpus, frames: int) -> Corpus:
     sample = []
     for items in corpus.by_speaker():
         if items[0].speaker.cepstra.frames >= MIN_FRAMES:
-            sample += items[:: max(1, round(sum(item.frames for item in items) / frames)) if frames else 1]
+            said = [item for item in items if item.kept_frames]
+            sample += said[:: max(1, round(sum(item.kept_frames for item in said) / frames)) if frames else 1]
     return replace(corpus, items=sample)
 
 
@@ -108,6 +109,11 @@ def estimate_fmllr(
     plain = speaker._replace(transform=None)
     features = frontend.features(*(item._replace(speaker=plain) for item, _ in aligned))
     alignment = np.concatenate([rows for _, rows in aligned])
+    if any(item.gaps for item, _ in aligned):
+        kept = ~np.concatenate([item.gap_mask() for item, _ in aligned])
+        lengths = alignment[:, FRAMES]
+        heard = np.logical_or.reduceat(kept, lengths.cumsum() - lengths)
+        features, alignment = features[heard.repeat(lengths)], alignment[heard]
     alignment = alignment[: np.searchsorted(alignment[:, FRAMES].cumsum(), 5 * MAX_FRAMES, "right")]
     features = features[: alignment[:, FRAMES].sum()]
     components, _, lengths = best_components(tables, transformed(features, speaker.transform), alignment)[0].T

@@ -1,6 +1,6 @@
 """From archives to acoustic vectors: CMVN, then deltas or LDA over a window of frames, then the speaker's fMLLR."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from mlseg.corpus.corpus import Corpus, Item, Speaker
 from mlseg.features.anchors import ANCHORED_FORMANTS, track_values
-from mlseg.features.cmvn import CmvnPrior, CmvnStats, cmvn_prior, has_sound, mean_and_deviation, with_pauses
+from mlseg.features.cmvn import CmvnPrior, CmvnStats, cmvn_prior, mean_and_deviation, with_pauses
 from mlseg.formats.archive import read_entries
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
@@ -77,6 +77,13 @@ class Frontend(NamedTuple):
     anchor_matrix: Array  # (window x tracks, A); A is 0 when the model does not use the tracker
     cepstra: CmvnPrior
     formants: CmvnPrior  # of the tracks
+    has_level: bool = True  # whether the first column is known to be a level, so that CMVN counts the louder frames
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Frontend":
+        """Files that do not say whether there is a level were all trained as if there were."""
+        priors = CmvnPrior(*arrays["cepstra"]), CmvnPrior(*arrays["formants"])
+        return cls(arrays["matrix"], arrays["anchor_matrix"], *priors, bool(arrays.get("has_level", True)))
 
     @property
     def dimension(self) -> int:
@@ -92,7 +99,8 @@ class Frontend(NamedTuple):
 
     def cepstral_scale(self, speaker: Speaker) -> tuple[Array, Array]:
         """The mean and deviation by which CMVN normalises the speaker's cepstra."""
-        return mean_and_deviation(speaker.cepstra, self.cepstra)
+        stats = speaker.louder if self.has_level and speaker.louder is not None else speaker.cepstra
+        return mean_and_deviation(stats, self.cepstra, self.has_level)
 
     def normalised(self, *items: Item) -> Array:
         """The utterances' cepstra, end to end."""
@@ -101,7 +109,9 @@ class Frontend(NamedTuple):
             mean, deviation = self.cepstral_scale(speaker)
             for item, cepstra in zip(run, read_entries(item.features for item in run), strict=True):
                 normalised = (cepstra.astype(np.float32, copy=False) - mean) / deviation
-                parts.append(with_pauses(normalised, has_sound(cepstra)) if item.has_mute else normalised)
+                for begin, end, gain in item.gains:
+                    normalised[begin:end, 0] += gain / deviation[0]
+                parts.append(with_pauses(normalised, item.gap_mask()) if item.gaps else normalised)
         return np.concatenate(parts)
 
     def features(self, *items: Item) -> Array:
@@ -151,4 +161,5 @@ def make_frontend(corpus: Corpus, deltas: bool, formants: int) -> Frontend:
         delta_matrix(tracks, tracks, (1 + deltas) * bool(formants)),
         cmvn_prior([speaker.cepstra for speaker in speakers]),
         cmvn_prior(tracked or [CmvnStats.empty(tracks)]),
+        corpus.settings is not None,
     )

@@ -6,8 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from mlseg.corpus.corpus import Item
-from mlseg.features.cmvn import has_sound
-from mlseg.formats.archive import read_entry
+from mlseg.features.speech import mask_of
 from mlseg.graph.acceptor import from_words
 from mlseg.graph.graph import Graph, GraphCompiler
 from mlseg.language.lexicon import SILENCE
@@ -21,8 +20,8 @@ from mlseg.search.searcher import Searcher
 from mlseg.search.trellis import Trellis
 
 _GRAPHS_KEPT = 64  # for corpora that say the same things again
-_GAP_FRAMES = 10  # digital silence this near to a sound may be a gap inside a word
-_MUTE_COST = 2.0  # of a frame of speech in any other digital silence, in units of LM log-probability
+_GAP_MARGIN = 10  # frames; so near to its edge, a gap may be a part of a word, as a closure or a dropout is
+_GAP_COST = 2.0  # of a frame of speech anywhere else in a gap, in units of LM log-probability
 
 
 @dataclass(frozen=True)
@@ -56,20 +55,22 @@ class Decoder:
 
     def _frame_scores(self, features: Array, mute: Array, begin: int, count: int) -> Array:
         model, weights = self.plan.model, self.plan.weights
-        if model.classifier and weights.network:
-            scores = model.classifier.frame_scores(features, weights.network, begin, count)
-        else:
-            scores = np.zeros((len(model.tree.unit_of_state), count), np.float32)
-        muted = np.flatnonzero(mute[begin : begin + count])
-        scores[np.ix_(model.tree.phone_of_state != SILENCE, muted)] -= _MUTE_COST * weights.lm
+        muted, heard = np.flatnonzero(mute[begin : begin + count]), np.flatnonzero(~mute[begin : begin + count])
+        if model.classifier and weights.network and not len(muted):
+            return model.classifier.frame_scores(features, weights.network, begin, count)
+        scores = np.zeros((len(model.tree.unit_of_state), count), np.float32)
+        if model.classifier and weights.network and len(heard):
+            first, end = int(heard[0]), int(heard[-1]) + 1
+            scores[:, first:end] = model.classifier.frame_scores(features, weights.network, begin + first, end - first)
+        costs = np.zeros(count, np.float32)
+        costs[muted] = _GAP_COST * weights.lm
+        np.subtract(scores, costs, out=scores, where=(model.tree.phone_of_state != SILENCE)[:, None])
         return scores
 
     def search(self, item: Item, features: Array) -> tuple[Trellis, Graph]:
         model, limits = self.plan.model, self.plan.limits
-        mute = np.zeros(len(features), bool)
-        if item.has_mute:
-            sounds = np.convolve(has_sound(read_entry(item.features)), np.ones(2 * _GAP_FRAMES + 1))
-            mute = sounds[_GAP_FRAMES:-_GAP_FRAMES] == 0
+        inner = ((a and a + _GAP_MARGIN, b if b == item.frames else max(0, b - _GAP_MARGIN)) for a, b in item.gaps)
+        mute = mask_of(inner, item.frames)
         scores = partial(self._frame_scores, features, mute) if self.plan.weights.network or mute.any() else None
         if (graph := self.plan.graph) is not None:
             return self._searcher.search(graph, features, limits, scores), graph

@@ -8,8 +8,9 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from mlseg.corpus.corpus import Corpus, Item
+from mlseg.corpus.corpus import Corpus, Item, as_made_with
 from mlseg.graph.graph import Graph
+from mlseg.lattice.lattice import END, START, WORD, integers
 from mlseg.model.alignment import read_alignment
 from mlseg.model.fmllr import MAX_FRAMES, FmllrTarget, adaptation_sample, estimate_fmllr, make_target
 from mlseg.model.frontend import Frontend, by_utterance
@@ -49,6 +50,12 @@ class Result(NamedTuple):
     lattice: Array  # empty if the pass has no lattice beam
 
 
+def _silence_gaps(lattice: Array, item: Item) -> None:
+    """A grammar may demand a word where nobody spoke. One that lies wholly in a gap becomes silence."""
+    kept, (start, end) = np.append(0, (~item.gap_mask()).cumsum()), integers(lattice, START, END)
+    lattice[kept[start] == kept[end], WORD] = 0
+
+
 def _search_shard(plan: Pass, items: Sequence[Item]) -> list[Result | str]:
     adapted = Decoder(plan)
     plain = adapted if plan.unadapted is None else Decoder(replace(plan, tables=plan.unadapted))
@@ -58,6 +65,8 @@ def _search_shard(plan: Pass, items: Sequence[Item]) -> list[Result | str]:
             decoder = plain if item.speaker.transform is None else adapted
             trellis, graph = decoder.search(item, features)
             lattice = word_lattice(decoder.plan, trellis, graph, features) if plan.limits.lattice_beam else np.empty(0)
+            if item.gaps and len(lattice):
+                _silence_gaps(lattice, item)
             results.append(Result(*best_path(trellis, graph, plan.model.tree), lattice))
         except MlsegError as error:
             results.append(str(error))
@@ -104,6 +113,8 @@ def prepare_search(
 ) -> tuple[Pass, Corpus]:
     """The final pass, and the corpus to run it on: with speaker transforms, if the model takes them."""
     model.check_features(corpus)
+    if corpus.settings is None and model.features is not None:
+        corpus = as_made_with(model.features, corpus, workers, text=graph is None)
     tables = compile_tables(model.parameters, weights)
     active = settings.min_active, settings.max_active
     limits = make_limits(weights, settings.beam, lattice_beam, active, look_ahead=graph is not None)

@@ -1,5 +1,6 @@
 """From audio to words, with nothing prepared."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,9 +10,8 @@ from mlseg.corpus.bandwidth import warn_if_muffled
 from mlseg.corpus.pieces import Piece, corpus_of
 from mlseg.features.audio import audio_info
 from mlseg.features.cepstra import MfccSettings, utterance_cepstra
-from mlseg.features.cmvn import has_sound
+from mlseg.features.speech import Speech, detect_speech
 from mlseg.features.voices import split_by_voice
-from mlseg.formats.archive import read_entry
 from mlseg.formats.ctm import seconds
 from mlseg.formats.datadir import Utterance
 from mlseg.formats.spoken import Label, Transcript
@@ -20,23 +20,22 @@ from mlseg.lattice.mbr import mbr_decode
 from mlseg.model.model import Model
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
-from mlseg.runtime.progress import Tally, progress
+from mlseg.runtime.progress import Tally, log, progress
 from mlseg.runtime.workers import Workers
 from mlseg.search.passes import SearchSettings, prepare_search, run_pass
 
 _LATTICE_BEAM = 6.0
-_SHORTEST_FRAMES = 5
 
 
-def _cut(features: MfccSettings, utterance: Utterance) -> tuple[float, list[tuple[int, int, Array]]] | str:
-    """The utterance's length, and each piece's first frame, voice and cepstra; or why it cannot be read."""
+def _cut(features: MfccSettings, utterance: Utterance) -> tuple[float, list[tuple[int, int, Array, Speech]]] | str:
+    """The utterance's length, and each piece's first frame, voice, cepstra and speech; or why it cannot be read."""
     try:
         cepstra = utterance_cepstra(utterance, features)
         length = audio_info(utterance, allow_pipes=features.allow_pipes).seconds
     except MlsegError as error:
         return str(error)
-    pieces = [(begin, voice, cepstra[begin:end]) for begin, end, voice in split_by_voice(cepstra)]
-    return length, [piece for piece in pieces if has_sound(piece[2]).sum() >= _SHORTEST_FRAMES]
+    speech = detect_speech(cepstra, features)
+    return length, [(a, voice, cepstra[a:b], speech.part(a, b)) for a, b, voice in split_by_voice(cepstra, speech)]
 
 
 def transcribe_all(
@@ -49,7 +48,10 @@ def transcribe_all(
     workers: Workers,
     tally: Tally,
 ) -> list[Transcript]:
-    """The words of each utterance that can be read, in the order given, with their times in its recording."""
+    """The words of each utterance that can be read, in the order given, with their times in its recording.
+
+    A piece that cannot be decoded goes to `tally`, under its utterance's name, and the other pieces' words are kept.
+    """
     transcripts: dict[str, Transcript] = {}
     origins: dict[str, tuple[Utterance, int]] = {}
 
@@ -60,12 +62,16 @@ def transcribe_all(
                 tally.fail(whole.id, result)
                 continue
             transcripts[whole.id] = Transcript(whole.id, whole.audio, whole.start + result[0], [])
-            for begin, voice, cepstra in result[1]:
+            if not result[1]:
+                log.info("%s: no speech was found", whole.id)
+            for begin, voice, cepstra, speech in result[1]:
                 speaker = f"{whole.speaker}/{whole.id}/{voice}" if voice else whole.speaker
                 origins[key := f"{whole.id}/{begin}"] = whole, begin
-                yield Piece(replace(whole, id=key, speaker=speaker), cepstra)
+                yield Piece(replace(whole, id=key, speaker=speaker, words=None), cepstra, speech=speech)
 
     corpus = corpus_of(pieces(), model.features, scratch, workers)
+    lost: dict[str, list[str]] = defaultdict(list)
+    decoded = set()
     if corpus.items:
         warn_if_muffled(corpus, model.frontend.cepstra.mean)
         weights = settings.applied_to(model.weights)
@@ -73,13 +79,17 @@ def transcribe_all(
         for item, result in run_pass(plan, corpus, workers, "decoding"):
             whole, begin = origins[item.id]
             if isinstance(result, str):
-                tally.fail(whole.id, f"{whole.audio}: at {whole.start + seconds(begin):.1f} s, {result}")
+                first, last = whole.start + seconds(begin), whole.start + seconds(begin + item.frames)
+                lost[whole.id].append(f"from {first:.1f} to {last:.1f} s, {result}")
                 continue
-            sound = has_sound(read_entry(item.features))
+            decoded.add(whole.id)
             for word, start, end, confidence in mbr_decode(result.lattice, weights):
-                if sound[start:end].any():
-                    times = whole.start + seconds(begin + start), whole.start + seconds(begin + end)
-                    transcripts[whole.id].words.append(Label(*times, graph.pronunciations.words[word], confidence))
-    done = [each._replace(words=sorted(each.words)) for each in transcripts.values() if each.name not in tally.failed]
+                times = whole.start + seconds(begin + start), whole.start + seconds(begin + end)
+                transcripts[whole.id].words.append(Label(*times, graph.pronunciations.words[word], confidence))
+    for name, reasons in lost.items():
+        rest = "; the rest is transcribed" if name in decoded else ""
+        tally.fail(name, f"{transcripts[name].audio}: {'; '.join(reasons)}{rest}")
+    kept = (each for name, each in transcripts.items() if name in decoded or name not in lost)
+    done = [each._replace(words=sorted(each.words)) for each in kept]
     tally.done += len(done)
     return done

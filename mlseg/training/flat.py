@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mlseg.corpus.corpus import Corpus, Item
+from mlseg.features.speech import louder_frames
 from mlseg.formats.archive import read_entry
 from mlseg.language.lexicon import SILENCE, Lexicon
 from mlseg.model.alignment import conform, spread_phones
@@ -25,6 +26,7 @@ _FLAT_FRAMES = 120_000
 _FLAT_UTTERANCES = 1000
 _FLAT_LONGEST = 800
 _FLAT_ITERATIONS = 10
+_USUAL_PAUSE = 0.1  # the share of an utterance at each end that is taken for silence when its level is not known
 _FLAT = ModelSettings(
     projection="deltas", silence_states=3, silence_components=6, context=False, covariance="diagonal",
     max_duration=1, basis="constant", variability=0, formants=False, free_dimensions=0,
@@ -32,12 +34,18 @@ _FLAT = ModelSettings(
 )  # fmt: skip
 
 
-def _equal_split(item: Item, words: list[int], known: Pronunciations, tree: Tree) -> Array:
-    """Silence up to the energy's end-points, and the first pronunciations' phones evenly between them."""
-    energy = read_entry(item.features)[:, 0]
-    quiet, loud = np.percentile(energy, [5, 95])
-    spoken = np.flatnonzero(np.convolve(energy >= quiet + 0.35 * (loud - quiet), np.ones(5), "full")[2:-2] >= 3)
-    begin, end = (spoken[0], spoken[-1] + 1) if len(spoken) else (0, item.frames)
+def _end_points(item: Item, has_level: bool) -> tuple[int, int]:
+    """The first frame of speech, and the one after the last."""
+    if not has_level:
+        return round(_USUAL_PAUSE * item.frames), round((1 - _USUAL_PAUSE) * item.frames)
+    louder = louder_frames(read_entry(item.features), ~item.gap_mask())
+    spoken = np.flatnonzero(np.convolve(louder, np.ones(5), "full")[2:-2] >= 3)
+    return (spoken[0], spoken[-1] + 1) if len(spoken) else (0, item.frames)
+
+
+def _equal_split(item: Item, has_level: bool, words: list[int], known: Pronunciations, tree: Tree) -> Array:
+    """Silence up to the end-points, and the first pronunciations' phones evenly between them."""
+    begin, end = _end_points(item, has_level)
     entries = np.searchsorted(known.word, [SILENCE, *(words or [SILENCE]), SILENCE])
     spellings = [known.phones[known.first_phone[entry] : known.first_phone[entry + 1]] for entry in entries]
     phones = np.concatenate(spellings)
@@ -55,19 +63,16 @@ def flat_start(corpus: Corpus, lexicon: Lexicon, workers: Workers, scratch: Path
     counts = np.zeros(2 * len(lexicon.pronunciations))
     model = Model(_FLAT, corpus.settings, frontend, lexicon.to_text(), counts, tree, parameters)
 
-    lengths = np.array([item.frames for item in corpus.items])
+    lengths = np.array([item.kept_frames or item.frames for item in corpus.items])
     order = np.lexsort((np.random.default_rng(0).random(len(lengths)), lengths.clip(_FLAT_LONGEST)))
     count = min(_FLAT_UTTERANCES, 1 + int(np.searchsorted(lengths[order].cumsum(), _FLAT_FRAMES)))
     sample = replace(corpus, items=[corpus.items[i] for i in np.sort(order[:count])])
-    splits = (
-        (
-            item.id,
-            conform(
-                _equal_split(item, lexicon.encode(item.utterance.words or ()), model.pronunciations, tree), tree, 1
-            ),
-        )
-        for item in sample.items
-    )
+
+    def split(item: Item) -> Array:
+        words = lexicon.encode(item.utterance.words or ())
+        return conform(_equal_split(item, frontend.has_level, words, model.pronunciations, tree), tree, 1)
+
+    splits = ((item.id, split(item)) for item in sample.items)
     trainer = Trainer(model, keep_alignments(sample, splits, scratch), workers, scratch)
     trainer.step(TrainSettings())
     trainer.train(TrainSettings(iterations=_FLAT_ITERATIONS, realign_every=1))
