@@ -22,7 +22,6 @@ from mlseg.formats.ctm import seconds
 from mlseg.formats.datadir import Utterance
 from mlseg.formats.spoken import Label
 from mlseg.language.lexicon import NOISE, SILENCE, Lexicon
-from mlseg.language.tokens import compose, strip_punctuation
 from mlseg.model.alignment import Phones, conform, phones_of, spread_phones
 from mlseg.model.model import Model
 from mlseg.runtime.jit import Array
@@ -54,8 +53,7 @@ class Stretch(NamedTuple):
 
     def word_spans(self, lexicon: Lexicon) -> list[tuple[int, int, str]]:
         """Each word's first phone, the one after its last, and the transcript's spelling without punctuation."""
-        found = ((token, lexicon.lookup(token)) for token in self.utterance.words or ())
-        words = (strip_punctuation(compose(token), lexicon.words[i or NOISE]) or token for token, i in found if i != 0)
+        words = (word.text for word in lexicon.divide(self.utterance.words or ()))
         ends = np.flatnonzero(self.phones.word >= 0) + 1
         return [(a, b, next(words)) for a, b in pairwise([0, *ends.tolist()]) if self.phones.word[b - 1] > 0]
 
@@ -125,8 +123,8 @@ class Aligner:
     def _align_long(self, item: Item, scratch: Path, workers: Workers) -> list[Stretch]:
         whole, model, cepstra = item.utterance, self.model, read_entry(item.features)
         tracks = item.formants and read_entry(item.formants)
-        tokens = [token for token in whole.words or () if model.lexicon.lookup(token) != SILENCE]
-        written = model.lexicon.encode(tokens)
+        divided = model.lexicon.divide(whole.words or ())
+        tokens, written = [word.text for word in divided], [word.number or NOISE for word in divided]
         speech = with_room_for(len(written), detect_speech(cepstra, model.features), cepstra)
         turns = split_by_voice(cepstra, speech) or [(0, item.frames, 0)]
         spans, voices = [(begin, end) for begin, end, _ in turns], np.zeros(item.frames, int)

@@ -61,7 +61,7 @@ def transcribe_all(
             if isinstance(result, str):
                 tally.fail(whole.id, result)
                 continue
-            transcripts[whole.id] = Transcript(whole.id, whole.audio, whole.start + result[0], [])
+            transcripts[whole.id] = Transcript(whole.id, whole.audio, whole.start + result[0], [], whole.channel)
             if not result[1]:
                 log.info("%s: no speech was found", whole.id)
             for begin, voice, cepstra, speech in result[1]:
