@@ -99,6 +99,18 @@ def test_vowels_are_tracked_with_nothing_set(voice, rate):
     assert np.mean(np.abs(table[:, columns.F0] / f0[VOWELS] - 1) < 0.02) > 0.95
 
 
+@pytest.mark.parametrize("formants", [(750, 1200, 2600), (290, 2200, 3000), (480, 900, 2400)])
+@pytest.mark.parametrize("f0", [25, 40, 50, 62, 330, 640, 800, 1100])
+def test_f0_is_right_within_its_range_and_unvoiced_outside_it(f0, formants):
+    harmonics = 2j * np.pi * np.arange(f0, 7000, f0)[:, None]
+    poles = 2j * np.pi * np.array(formants) - np.pi * np.array([60, 90, 140])
+    gains = np.prod(abs(poles) ** 2 / (harmonics - poles) / (harmonics - poles.conj()), axis=1) / harmonics[:, 0]
+    wave = (gains @ np.exp(harmonics * np.arange(6400) / 16000)).real
+    samples = np.pad(9000 * wave / abs(wave).max(), 1600) + np.random.default_rng(0).normal(0, 5, 9600)
+    found = track(samples.astype(np.float32))[15:42, columns.F0]
+    np.testing.assert_allclose(found, f0 if 58 < f0 < 700 else 0, rtol=0.03)
+
+
 def test_silence_and_frication_are_marked_and_doubted():
     table = track(speech()[0])[np.r_[0:20, 180:193, 232:248]]
     assert not table[:, [columns.MEASURED, columns.F0]].any()
