@@ -85,7 +85,7 @@ def test_audacity_labels_are_timed_and_subtitles_are_refused(run, prepare, tmp_p
     [
         *(SAVED_AS[form](TABLE) for form in ("crlf", "cr", "bom", "utf-16", "blank lines", "trailing spaces")),
         "My corpus,,,,\n,,,,\n" + TABLE.replace("no\n", "no\n,,,,\n"),
-        'sep=;\nFile;Speaker ID;Start (s);End;Text\na;Ana;5E-02;0,25;sí, señor\na;ana;0,25;0,5;no\nb;Bo Li;;;"yes"',
+        'sep=;\nFile;Speaker ID;Start (s);End;Text\na;Ana;5E-02;0,25;sí, señor\na;ana.;0,25;0,5;no\nb;Bo Li;;;"yes"',
         'Text\tnote\tWAV\tspk\tstart\tend\nsí, señor\t"x\ta.wav\tAna\t.05\t.25\nno\t\ta.wav\tAna\t0:00:00.25\t.5\n'
         "yes\t\tb.mp3\tBo Li",
     ],
@@ -106,6 +106,7 @@ def test_a_table_reads_the_same_however_it_is_saved(prepare, tmp_path, saved):
         ("audio,said\na.wav,a\n", "no column is called `text`"),
         ("audio,text,start (samples)\na.wav,a,100\n", "is unclear"),
         ("audio,text,start,end\na.wav,a,n/a,1\n", ":2: `n/a` is not a time"),
+        ('audio,text,start,end\na.wav,a,0.5,"1,200"\n', ":2: `1,200` is unclear"),
         ("audio,text\nelsewhere.wav,a\n", "--audio"),
         ("audio,text\na.wav,é\n".encode("latin-1"), ":2: this is not UTF-8"),
     ],
@@ -207,3 +208,13 @@ def test_audacitys_frequency_lines_and_point_labels_are_no_words(prepare, tmp_pa
     write(tmp_path / "src/a.txt", "0\t0.5\tone\n\\\t100.0\t900.0\n0.7\t0.7\tcough\n")
     assert prepare("src") == [("a-0001", "src", 0, 0.5, ("one",))]
     assert "a.txt:3: this label is not used" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "labels", ["0.1;0.6;one\n", "0.1,0.6,one\n", '"0.1"\t"0.6"\t"one"\n', "0.1\t0.6\tone\n1.0\t1,200.5\ttwo\n"]
+)
+def test_labels_that_a_spreadsheet_has_altered_are_not_taken_for_words(run, tmp_path, labels):
+    record(tmp_path / "src/a.wav")
+    write(tmp_path / "src/a.txt", labels)
+    message = run("prepare", "folder", tmp_path / "src", tmp_path / "data", fails=True).stderr
+    assert "a.txt: this has times" in message or "a.txt:2: expected a label" in message

@@ -106,7 +106,7 @@ def _mismatch(window: Array, lag: float) -> float:
         later = before + part * (after - before) - mean
         difference += (window[n] - mean - later) ** 2
         total += (window[n] - mean) ** 2 + later**2
-    return difference / total
+    return float(difference / total)
 
 
 @kernel

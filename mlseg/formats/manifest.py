@@ -143,11 +143,22 @@ def _seconds(cell: str, unit: float, place: str) -> float:
     return round(60 * minutes + unit * float(match[4].replace(",", ".")), 9)
 
 
+def _check_commas(path: Path, records: list[tuple[int, list[str]]], positions: list[int]) -> None:
+    """Where other times have a decimal point, the comma of 1,200 may well mark thousands."""
+    times = [(number, cells[at].strip()) for number, cells in records for at in positions if at < len(cells)]
+    if any(re.search(r"\d\.\d", cell) for _, cell in times):
+        for number, cell in times:
+            if re.fullmatch(r"[1-9]\d?,\d{3}", cell):
+                raise MlsegError(f"{path}:{number}: `{cell}` is unclear beside times with a point; use no commas")
+
+
 def _row(number: int, cells: list[str], columns: dict[str, tuple[int, float]], place: str) -> Row:
     values = {column: cells[at] for column, (at, _) in columns.items() if at < len(cells) and cells[at]}
     if "audio" not in values:
         raise MlsegError(f"{place}: this row names no audio file")
     times = {column: _seconds(values[column], columns[column][1], place) for column in _TIMES if column in values}
+    if times and "start" in columns and "start" not in times:
+        notice("rows with no start", f"{place}: this row has no start, so it runs from 0")
     start = times.get("start", 0.0)
     end = round(start + times["duration"], 9) if "duration" in times else times.get("end")
     if end is not None and end <= start:
@@ -189,7 +200,9 @@ def read_manifest(path: Path) -> list[Row]:
     columns, rows = _choose_columns(header, f"{path}:{index + 1}"), []
     width = max(position for position, cell in enumerate(header, 1) if cell.strip())
     titles = [cell.strip().lower() for cell in header[:width]]
-    for number, cells in _records(path, lines, index + 1, separator):
+    records = _records(path, lines, index + 1, separator)
+    _check_commas(path, records, [columns[column][0] for column in _TIMES if column in columns])
+    for number, cells in records:
         place, cells = f"{path}:{number}", [cell.strip() for cell in cells]
         if not any(cells) or [cell.lower() for cell in cells[:width]] == titles:
             continue

@@ -15,9 +15,11 @@ from mlseg.runtime.text import read_lines
 SUFFIXES = (".textgrid", ".lab", ".txt")  # where a recording has several, the earliest wins
 
 _NOTE = re.compile(r"\[[^][]{1,80}\]|<[^<>]{1,80}>|\{[^{}]{1,80}\}")
-_AUDACITY = re.compile(r"(-?\d+(?:[.,]\d+)?) *\t *(\d+(?:[.,]\d+)?) *(?:\t(.*))?")
+_SECONDS = r" *(-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?) *"
+_AUDACITY = re.compile(rf"{_SECONDS}\t{_SECONDS}(?:\t(.*))?")
 _FREQUENCIES = re.compile(r"\\\t[-\d.,]+\t[-\d.,]+")
-_TIMED = re.compile(r"\d+[.,]\d+\s+\d+[.,]\d+\s+\S*[^\W\d].*|\d+\s+\d{5,}\s+\S*[^\W\d].*")
+# Two times and then words, as other programs and spreadsheets write labels; or HTK's and TIMIT's whole numbers.
+_TIMED = re.compile(r'(?:"?\d[\d:]*+(?:[.,]\d++){1,3}"?[\s,;]+){2}\S*[^\W\d]|\d+\s+\d{5,}\s+\S*[^\W\d]')
 _FOREIGN = re.compile(r"\{\\rtf|#!MLF!#|File type = |.*\d:\d\d[.,]\d+ --> ")
 _LAYERED_SHARE = 0.9
 
@@ -65,7 +67,7 @@ def _audacity_labels(path: Path, lines: list[tuple[int, str]]) -> list[Interval]
     matches = {number: _AUDACITY.fullmatch(line) for number, line in lines if not _FREQUENCIES.fullmatch(line)}
     found = [match for match in matches.values() if match]
     # Whole numbers alone would be samples or HTK's units, not seconds.
-    if 2 * len(found) <= len(matches) or all((match[1] + match[2]).isdecimal() for match in found):
+    if all((match[1] + match[2]).isdecimal() for match in found):
         return None
     labels = []
     for number, match in matches.items():
@@ -89,6 +91,6 @@ def read_transcript(path: Path) -> str | dict[str, list[Interval]]:
     if (labels := _audacity_labels(path, numbered)) is not None:
         return {"": labels}
     lines = [line for _, line in numbered]
-    if any(map(_FOREIGN.match, lines[:3])) or 2 * sum(bool(_TIMED.fullmatch(line)) for line in lines) > len(lines):
+    if any(map(_FOREIGN.match, lines[:3])) or 2 * sum(bool(_TIMED.match(line)) for line in lines) > len(lines):
         raise MlsegError(f"{path}: this has times or markup in it; give plain words, Audacity's labels or a TextGrid")
     return " ".join(lines)

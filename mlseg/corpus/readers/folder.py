@@ -188,7 +188,7 @@ def _read_manifest(
             key, side = keys[audio], "" if channel is None else f"-{channel_label(channel)}"
             name = as_id(row.id or (key + side if uses[audio, channel] == 1 else f"{key}-{taken[audio]:04}"))
             speaker = as_id(row.speaker or _speaker(audio, key, root, settings) + side * (settings.speaker != "one"))
-            speaker = names.setdefault(speaker.casefold(), speaker)
+            speaker = names.setdefault(unicodedata.normalize("NFKC", speaker).casefold().rstrip("."), speaker)
             words = split_words(row.text) if row.text else None
             utterances.append(on_channel(Utterance(name, speaker, key, str(audio), row.start, row.end, words), channel))
     return utterances
