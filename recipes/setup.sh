@@ -1,15 +1,17 @@
-# Sourced by every recipe: reads the options, finds or installs mlseg, and defines how a step is run.
-# A recipe first sets `usage`, and a default for each option of its own, whose names it lists in `options`.
-set -euo pipefail
+# Sourced by every recipe: reads the options, finds or installs mlseg, and claims the work folder.
+# A recipe first sets `recipes`, `usage`, and a default for `work` and for each option of its own. It lists those
+# options in `options`, the ones that name files or folders in `inputs`, and the ones that must be given in `needed`.
 
-recipes=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+# When a recipe is pasted into a shell, an error must not close that shell.
+in_script=false
+if [ -n "${BASH_SOURCE[1]:-}" ]; then in_script=true; set -euo pipefail; fi
+
 conf=$recipes/../conf
-work=${work:-work/$(basename "$(cd "$(dirname "$0")" && pwd)")}
-jobs='' scheduler='' stage=0 baselines=true network=true allow_pipes=false
+jobs='' scheduler='' stage=0 baselines=true network=true pipes=--no-allow-pipes
 
 fail() {
   echo "Error: $*" >&2
-  exit 1
+  if $in_script; then exit 1; fi
 }
 
 while [ $# -gt 0 ]; do
@@ -21,7 +23,7 @@ $usage
 Options of every recipe:
   --work DIR           where everything is written (default: $work)
   --jobs N             threads (default: the cores available)
-  --stage K            start at stage K, keeping what earlier stages made
+  --stage K            run stage K and those after it afresh; earlier ones run only if their inputs have changed
   --scheduler ADDRESS  send the work to this Dask scheduler
   --no-baselines       train and test the final system only
   --no-network         stop before the classification network
@@ -30,74 +32,68 @@ END
       exit 0 ;;
     --no-baselines) baselines=false; shift; continue ;;
     --no-network) network=false; shift; continue ;;
-    --allow-pipes) allow_pipes=true; shift; continue ;;
+    --allow-pipes) pipes=--allow-pipes; shift; continue ;;
     --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
   esac
   case " ${options:-} --work --jobs --stage --scheduler " in
-    *" $1 "*) [ $# -ge 2 ] || fail "$1 needs a value" ;;
-    *) fail "unknown option $1; see $0 --help" ;;
+    *" $1 "*) [ $# -ge 2 ] || { fail "$1 needs a value"; return 1; } ;;
+    *) fail "unknown option $1; see $0 --help"; return 1 ;;
   esac
   name=${1#--}
   printf -v "${name//-/_}" %s "$2"
   shift 2
 done
 [[ $stage =~ ^[0-9]+$ && $jobs =~ ^([1-9][0-9]*)?$ ]] || fail "--stage and --jobs take whole numbers"
+for name in ${needed:-}; do
+  name=${name#--}
+  [ -n "${!name}" ] || fail "--$name is needed; see $0 --help"
+done
 
 if ! type -P mlseg > /dev/null; then
   [ -f "$recipes/../tools/environment.sh" ] || fail "mlseg is not on the PATH; activate the environment that has it"
   source "$recipes/../tools/environment.sh"
 fi
 
-mkdir -p -- "$work"
+# Every mlseg command reads these from the environment.
+if [ -n "$jobs" ]; then export MLSEG_JOBS=$jobs; fi
+if [ -n "$scheduler" ]; then export MLSEG_SCHEDULER=$scheduler; fi
+
+given=()
+for name in ${inputs:-}; do
+  name=${name#--}
+  if [ -n "${!name}" ]; then given+=("${!name}"); fi
+done
+mlseg begin -- "$work" ${given[@]+"${given[@]}"} || return
 work=$(cd -- "$work" && pwd)
-if [ ! -e "$work/.mlseg/recipe" ]; then
-  for name in results.tsv hyp.txt final scores exp folds; do
-    [ ! -e "$work/$name" ] || fail "$work/$name: this is not from an mlseg recipe; move it away, or choose another --work"
-  done
-  mkdir -p "$work/.mlseg"
-  : > "$work/.mlseg/recipe"
+
+if $in_script; then
+  # The lock lasts as long as this script, or anything that it started, has the file open.
+  exec 9>> "$work/.mlseg/recipe"
+  mlseg begin "$work" --hold 9
+  export MLSEG_ECHO=1 # each command is printed before it runs
 fi
-pipes=--no-allow-pipes
-if $allow_pipes; then pipes=--allow-pipes; fi
 
-# `stage K TITLE` starts a stage. Its steps do nothing if --stage is later.
-current=0
+# --stage need not be told again where a public corpus is.
+if [ -n "${corpus:-}" ]; then
+  (cd -- "$corpus" && pwd) > "$work/.mlseg/corpus"
+elif [ "$stage" -gt 0 ] && [ -s "$work/.mlseg/corpus" ]; then
+  corpus=$(cat "$work/.mlseg/corpus")
+fi
+
+# `stage K TITLE` prints a heading. With --stage, it also tells the commands that follow to keep their output where
+# they can, or to make it afresh.
 stage() {
-  current=$1
-  if [ "$current" -ge "$stage" ]; then echo "== Stage $1: $2" >&2; fi
+  echo "== Stage $1: $2" >&2
+  if [ "$1" -lt "$stage" ]; then
+    export MLSEG_KEEP=1 MLSEG_FORCE=
+  elif [ "$stage" -gt 0 ]; then
+    export MLSEG_KEEP= MLSEG_FORCE=1
+  fi
 }
 
-# Finished steps are noted under a checksum of every step and input file so far. So an interrupted run picks up where
-# it stopped, unless something has changed. The notes go when the recipe ends.
-notes=$work/.mlseg/steps
-history=
-depends_on() {
-  local word
-  history=$(
-    for word in "$history" "$@"; do
-      echo "$word"
-      if [[ -f $word && $word != "${exp:-$work/exp}"/* ]]; then cksum < "$word"; fi # the rest are steps' own output
-    done | cksum
-  )
-}
-
-run() {
-  [ "$current" -ge "$stage" ] || return 0
-  local shared=()
-  if [ -n "$jobs" ]; then shared+=(--jobs "$jobs"); fi
-  case $1 in
-    mfcc | formants | init | train | mmi | align | decode | rescorer | rescore)
-      if [ -n "$scheduler" ]; then shared+=(--scheduler "$scheduler"); fi ;;
-  esac
-  echo "mlseg $*" >&2
-  mlseg "$@" ${shared[@]+"${shared[@]}"}
-}
-
-step() {
-  depends_on "$@"
-  [ -e "$notes/${history// /-}" ] && [ "$stage" -eq 0 ] && return 0
-  run "$@" >&2
-  if [ "$current" -ge "$stage" ]; then mkdir -p "$notes" && : > "$notes/${history// /-}"; fi
-}
-
-source "$recipes/steps.sh"
+# The settings of the shared steps, which a recipe may now change.
+dir=$work                                     # gets data/dev, data/fit, lang and exp
+lexicon=${lexicon:-} lm=${lm:-} grammar=${grammar:-}
+lm_is_unseen=false                            # whether $lm is new to the held-out speakers' text
+side_branch=true                              # whether the baselines include the multiple-level HMM
+hold_out=(--config "$conf/hold-out.yaml")     # which training speakers to choose weights on

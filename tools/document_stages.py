@@ -30,8 +30,9 @@ The exit status is 1 for bad input and 2 for a bad command line.
 | Option of every stage | Meaning |
 | --- | --- |
 | `--config FILE` | A YAML file of settings. Flags override it. |
-| `--jobs N` | Threads to use; by default, the cores available. |
-| `--scheduler ADDRESS` | Send the work to a Dask scheduler. Only stages that show it in their usage take it. |
+| `--jobs N` | Threads to use; by default `$MLSEG_JOBS`, or else the cores available. |
+| `--scheduler ADDRESS` | Send the work to Dask, in stages that show it in their usage; by default `$MLSEG_SCHEDULER`. |
+| `--force` | Run even if the output is [up to date](formats.md#up-to-date-output). |
 
 A **setting** can be given as a flag or in the config file: `--max-duration 8` is `max_duration: 8`. A switch such as
 `--adapt` has the opposite `--no-adapt`, and is `adapt: true` in a file. An unknown key is an error. The settings in
@@ -40,7 +41,7 @@ be given only as a flag.
 
 Each stage is also a [Python function](python.md). [File formats](formats.md) describes what they write.
 """
-_SHARED = ("config", "jobs", "scheduler")
+_SHARED = ("config", "jobs", "scheduler", "force")
 _DEFAULT = re.compile(r"\s*\[default: (.*)\]$")
 
 

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Annotated
 
 from mlseg.alignment.aligner import Stretch
+from mlseg.alignment.collection import Collection
 from mlseg.alignment.sources import SourceSettings
 from mlseg.alignment.suspects import Verdict, judge
 from mlseg.features.audio import audio_info
 from mlseg.formats.ctm import ctm_line
-from mlseg.formats.datadir import Utterance, file_name, is_command
+from mlseg.formats.datadir import Utterance, is_command
 from mlseg.formats.spoken import Label, label_tiers
 from mlseg.formats.textgrid import Interval, Tier, read_tiers, write_textgrid
 from mlseg.formats.transcripts import textgrid_beside
@@ -50,13 +51,19 @@ def _write_grid(
 
 
 def write_labels(
-    output: Output, recordings: dict[str, list[Stretch]], lexicon: Lexicon, settings: AlignSettings
+    output: Output,
+    collection: Collection,
+    recordings: dict[str, list[Stretch]],
+    lexicon: Lexicon,
+    settings: AlignSettings,
 ) -> list[Verdict]:
     verdicts = []
     with (
         output.path("words.ctm").open("w", encoding="utf-8", newline="\n") as words,
         output.path("phones.ctm").open("w", encoding="utf-8", newline="\n") as phones,
     ):
+        words.writelines(collection.kept_ctm("words.ctm"))
+        phones.writelines(collection.kept_ctm("phones.ctm"))
         for name, stretches in sorted(recordings.items()):
             spoken: dict[str, list[list[Label]]] = defaultdict(lambda: [[], []])
             for stretch in stretches:
@@ -70,6 +77,6 @@ def write_labels(
                     ctm_line(name, *label[: 3 + settings.confidence]) + "\n" for label in sorted(chain(*tiers))
                 )
             if settings.textgrids and any(stretch.item for stretch in stretches):
-                path, end = output.path(f"textgrids/{file_name(name)}.TextGrid"), max(s.times()[-1] for s in stretches)
+                path, end = collection.grid_path(name), max(s.times()[-1] for s in stretches)
                 _write_grid(path, stretches[0].utterance, end, spoken, settings.confidence)
     return sorted(verdicts, key=lambda verdict: verdict.confidence)

@@ -4,6 +4,9 @@ import atexit
 import gc
 import logging
 import os
+import shlex
+import sys
+from typing import Any
 
 import click
 
@@ -19,7 +22,29 @@ def _tune_process() -> None:
     atexit.register(gc.freeze)
 
 
+def _drop_unprinted() -> None:
+    """What could not be printed is still buffered, and Python would fail on it again at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 class _Stages(click.Group):
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return super().main(*arguments, **keywords)
+        except OSError as error:  # stages report their own, so this is from printing
+            click.echo(f"Error: standard output: {error.strerror}", err=True)
+            sys.exit(1)
+        finally:
+            _drop_unprinted()
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if os.environ.get("MLSEG_ECHO"):
+            click.echo(shlex.join(["mlseg", *args]), err=True)
+        return super().resolve_command(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(stages.SUMMARIES)
 

@@ -1,6 +1,7 @@
 """A click command from a stage's signature, settings and docstring."""
 
 import inspect
+import sys
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -33,7 +34,7 @@ def _split_list(_context: click.Context, _parameter: click.Parameter, values: tu
     return [item for value in values for item in value.split(",") if item] if values else None
 
 
-def _parameter(parameter: inspect.Parameter) -> click.Parameter:
+def _parameter(parameter: inspect.Parameter, stage: Stage[Any]) -> click.Parameter:
     if parameter.kind is parameter.KEYWORD_ONLY:
         kind, description = get_args(parameter.annotation)
         return _option(parameter.name, kind, description, parameter.default)
@@ -42,19 +43,26 @@ def _parameter(parameter: inspect.Parameter) -> click.Parameter:
         [parameter.name],
         type=click.Path() if takes_path(parameter) else _click_type(parameter.annotation),
         nargs=-1 if many else 1,
-        required=takes_path(parameter) if many else parameter.default is parameter.empty,
+        required=parameter.name in stage.source if many else parameter.default is parameter.empty,
     )
 
 
 def build_command(name: str, stage: Stage[Any]) -> click.Command:
-    parameters = [_parameter(parameter) for parameter in stage.parameters.values()]
+    parameters = [_parameter(parameter, stage) for parameter in stage.parameters.values()]
     for field in msgspec.structs.fields(stage.settings):
         kind, meta = get_args(field.type)
         parameters.append(_option(field.name, kind, meta.description, field.default))
     parameters.append(_option("config", Path | None, "YAML file of settings; flags override it.", None))
-    parameters.append(_option("jobs", int, "Threads to use.  [default: the cores available]", None))
+    threads, cluster = (
+        "Threads to use.  [default: the cores available]",
+        "Address of a Dask scheduler to send the work to.",
+    )
+    parameters.append(click.Option(["--jobs"], type=int, envvar="MLSEG_JOBS", help=threads))
     if stage.parallel:
-        parameters.append(_option("scheduler", str, "Address of a Dask scheduler to send the work to.", None))
+        parameters.append(click.Option(["--scheduler"], envvar="MLSEG_SCHEDULER", help=cluster))
+    parameters.append(
+        click.Option(["--force"], is_flag=True, help="Run even if the output is up to date.", hidden=not stage.writes)
+    )
 
     def run(**values: Any) -> None:
         arguments: list[Any] = []
@@ -68,6 +76,7 @@ def build_command(name: str, stage: Stage[Any]) -> click.Command:
             raise click.ClickException(str(error)) from None
         if result is not None:
             click.echo(str(result))
+        sys.stdout.flush()
 
     # \b keeps click from re-wrapping the example.
     text = inspect.cleandoc(stage.function.__doc__ or "").replace("\nExample", "\n\b\nExample")

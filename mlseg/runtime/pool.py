@@ -19,8 +19,6 @@ def available_cores() -> int:
 @contextmanager
 def start_workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
     """`jobs` threads, each with one BLAS thread; or the workers of the Dask scheduler at that address."""
-    if jobs is not None and jobs < 1:
-        raise MlsegError(f"jobs must be 1 or more, not {jobs}")
     with threadpool_limits(1):
         if scheduler is not None:
             if find_spec("distributed") is None:

@@ -2,12 +2,17 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Generic, TypeVar, cast, get_args, get_origin
 
 from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.fingerprints import digest
 from mlseg.runtime.pool import start_workers
+from mlseg.runtime.record import Recorder
+from mlseg.runtime.run import Run, current_run
 from mlseg.runtime.settings import Settings, load_settings
 
 R = TypeVar("R")
@@ -21,23 +26,62 @@ def takes_path(parameter: inspect.Parameter) -> bool:
     return kind in (Path, Path | None)
 
 
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "") not in ("", "0")
+
+
 class Stage(Generic[R]):
     """A stage: paths in, paths out.
 
     The wrapped function's positional parameters are the command's arguments. Its keyword-only parameters, written
     `Annotated[Path | None, "help"]`, are options. It may also ask for `settings` and `workers`, which callers give
     as `config=`, any field of the settings by name, `jobs=` and `scheduler=`. The docstring is the help text and
-    ends with an example. The command prints a result that is not None.
+    ends with an example. The command prints a result that is not None. `force=True` runs a stage though its output is
+    up to date.
     """
 
-    def __init__(self, function: Callable[..., R], source: Names = (), writes: Names = ()) -> None:
+    def __init__(self, function: Callable[..., R], source: Names, writes: Names, always_runs: bool) -> None:
         functools.update_wrapper(self, function)
-        self.function = function
+        self.function, self.always_runs = function, always_runs
         self.source, self.writes = ((names,) if isinstance(names, str) else names for names in (source, writes))
         self.parameters = dict(inspect.signature(function).parameters)
         settings = self.parameters.pop("settings", None)
         self.settings: type[Settings] = settings.annotation if settings else Settings
         self.parallel = self.parameters.pop("workers", None) is not None
+
+    def _describe(self, call: inspect.BoundArguments) -> Run:
+        """Turns the call's paths into `Path`s."""
+        paths: dict[str, tuple[Path, ...]] = {}
+        for name, value in call.arguments.items():
+            if takes_path(self.parameters[name]) and value is not None:
+                paths[name] = tuple(map(Path, value if isinstance(value, tuple) else [value]))
+                call.arguments[name] = paths[name] if isinstance(value, tuple) else paths[name][0]
+        return Run(
+            self.function.__name__,
+            sources=next((paths[name] for name in self.source if name in paths), ()),
+            inputs={name: given for name, given in paths.items() if name in self.source or name not in self.writes},
+            outputs={name: paths[name] for name in self.writes if name in paths},
+            keep=_is_set("MLSEG_KEEP"),
+        )
+
+    def _perform(
+        self, call: inspect.BoundArguments, run: Run, settings: Settings, jobs: int | None, scheduler: str | None
+    ) -> R:
+        token = current_run.set(run)
+        try:
+            with start_workers(jobs, scheduler) as workers:
+                extra: dict[str, Any] = {"workers": workers} if self.parallel else {}
+                if self.settings is not Settings:
+                    extra["settings"] = settings
+                return self.function(*call.args, **call.kwargs, **extra)
+        finally:
+            current_run.reset(token)
+
+    def _home(self, run: Run) -> Path | None:
+        """Where the record of a run is kept: with its first output, or else in the folder that it adds to."""
+        if self.always_runs or not self.writes:
+            return None
+        return next(chain(*run.outputs.values(), filter(Path.is_dir, run.sources)), None)
 
     def __call__(
         self,
@@ -45,20 +89,23 @@ class Stage(Generic[R]):
         config: str | Path | None = None,
         jobs: int | None = None,
         scheduler: str | None = None,
+        force: bool = False,
         **keywords: Any,
     ) -> R:
         options = {name: keywords.pop(name) for name in self.parameters if name in keywords}
         call = inspect.Signature(list(self.parameters.values())).bind(*arguments, **options)
-        for name, value in call.arguments.items():
-            if takes_path(self.parameters[name]) and value is not None:
-                call.arguments[name] = tuple(map(Path, value)) if isinstance(value, tuple) else Path(value)
+        call.apply_defaults()
+        run = self._describe(call)
         try:
             settings = load_settings(self.settings, config, **keywords)
-            with start_workers(jobs, scheduler) as workers:
-                extra: dict[str, Any] = {"workers": workers} if self.parallel else {}
-                if self.settings is not Settings:
-                    extra["settings"] = settings
-                return self.function(*call.args, **call.kwargs, **extra)
+            if jobs is not None and jobs < 1:
+                raise MlsegError(f"jobs must be 1 or more, not {jobs}")
+            perform = functools.partial(self._perform, call, run, settings, jobs, scheduler)
+            if (home := self._home(run)) is None:
+                return perform()
+            others = [value for name, value in call.arguments.items() if not takes_path(self.parameters[name])]
+            recorder = Recorder(run, home, digest([run.stage, settings, others]))
+            return cast(R, recorder.call(perform, force or _is_set("MLSEG_FORCE")))
         except OSError as error:
             if isinstance(error, BrokenPipeError):
                 raise
@@ -75,10 +122,11 @@ class Stage(Generic[R]):
             raise MlsegError("out of memory; try fewer --jobs, a narrower beam or a smaller model") from error
 
 
-def stage(source: Names = (), writes: Names = ()) -> Callable[[Callable[..., R]], Stage[R]]:
+def stage(source: Names = (), writes: Names = (), always_runs: bool = False) -> Callable[[Callable[..., R]], Stage[R]]:
     """Make a function a stage.
 
     `writes` names the parameters that are outputs; every other path is an input. `source` names the principal input,
-    or several candidates, of which the first that is given counts.
+    or several candidates, of which the first that is given counts. A stage whose output is up to date is not called,
+    so one that reads files that its paths do not lead to must say that it `always_runs`.
     """
-    return lambda function: Stage(function, source, writes)
+    return lambda function: Stage(function, source, writes, always_runs)

@@ -9,6 +9,9 @@ from typing import Any
 
 SUMMARIES = {
     "recipe": "Copy out a recipe, to edit and run.",
+    "begin": "Make a recipe's work folder.",
+    "check": "Check a recipe's transcripts, lexicon and language model.",
+    "finish": "Score a recipe's systems, and write its results and final model.",
     "transcribe": "Print the words in audio files.",
     "prepare": "Turn a corpus into a data directory.",
     "validate": "List every problem in a data directory.",

@@ -1,24 +1,28 @@
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from msgspec import structs
 
 from mlseg.alignment.aligner import Aligner, Stretch
+from mlseg.alignment.collection import Collection
 from mlseg.alignment.labels import AlignSettings, write_labels
 from mlseg.alignment.sources import Dictionary, read_sources
 from mlseg.alignment.suspects import Verdict
 from mlseg.formats.archive import ArchiveWriter
-from mlseg.formats.table import write_table
-from mlseg.model.fmllr import write_transforms
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally, log
 from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
 
+# The files that hold the results of every input that has been aligned into a folder.
+_GATHERED = (
+    *("words.ctm", "phones.ctm", "utterances.csv", "suspects.csv"),
+    *(f"{archive}.{suffix}" for archive in ("ali", "transforms") for suffix in ("ark", "scp", "seal")),
+)
 
-@stage(source="data", writes="out")
+
+@stage(source="data", writes="out", always_runs=True)
 def align(
     data: Path, model: Path, out: Path, *, lexicon: Dictionary = None, settings: AlignSettings, workers: Workers
 ) -> None:
@@ -26,7 +30,7 @@ def align(
 
     The folder OUT gets a TextGrid for each recording, with any tiers of your own first; words.ctm and phones.ctm;
     suspects.csv, the utterances most likely to be wrong; utterances.csv, the confidence in each; and the segments in
-    ali.ark. A recording may be hours long, with one transcript.
+    ali.ark. A recording may be hours long, with one transcript. What other inputs have put in OUT is kept.
 
     Example:
       mlseg align recordings work/final aligned
@@ -34,10 +38,17 @@ def align(
     """
     tally = Tally("align")
     recordings: dict[str, list[Stretch]] = defaultdict(list)
-    with Output(out, "align", structs.replace(settings, allow_pipes=False)) as output:
+    with Output(out, "align", structs.replace(settings, allow_pipes=False), additive=True) as output:
+        for name in _GATHERED:
+            output.supersede(name)
+            output.path(name)
         trained, corpus = read_sources(data, model, lexicon, False, settings, output, workers, tally)
+        collection = Collection(output, "align", corpus)
+        corpus = collection.corpus
         aligner, whole = Aligner(trained, settings.beam, settings.sharpen, settings.confidence), []
         with ArchiveWriter(output, "ali") as archive:
+            for key, alignment in collection.kept_entries("ali.ark"):
+                archive.write(key, alignment)
             for stretches in aligner.align(corpus, output.scratch, workers, tally):
                 utterance, item = stretches[0].utterance, stretches[0].item
                 recordings[utterance.recording] += [each._replace(alignment=np.empty(0)) for each in stretches]
@@ -45,13 +56,13 @@ def align(
                     archive.write(utterance.id, np.concatenate([s.alignment for s in stretches if s.edges[-1]]).ravel())
                 if item and item.id == utterance.id:
                     whole.append(item)
-        write_transforms(output, replace(corpus, items=whole))
+        collection.write_transforms(whole)
         tally.finish(output)
-        verdicts = write_labels(output, recordings, trained.lexicon, settings)
-        if settings.confidence:
-            write_table(output.path("utterances.csv"), Verdict._fields, verdicts)
-            write_table(output.path("suspects.csv"), Verdict._fields, (each for each in verdicts if each.problem))
-    if suspects := [verdict for verdict in verdicts if verdict.problem]:
+        verdicts = write_labels(output, collection, recordings, trained.lexicon, settings)
+        suspects, header = [each for each in verdicts if each.problem], Verdict._fields * settings.confidence
+        collection.write_table("utterances.csv", header, verdicts, order="confidence")
+        collection.write_table("suspects.csv", header, suspects, order="confidence")
+    if suspects:
         log.warning(
             "%d of %d alignments are suspect (listed in %s); the worst is %s: %s",
             *(len(suspects), len(verdicts), out / "suspects.csv", suspects[0].utterance, suspects[0].problem),

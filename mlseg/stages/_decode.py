@@ -5,6 +5,7 @@ from mlseg.corpus.corpus import read_corpus
 from mlseg.formats.archive import ArchiveWriter
 from mlseg.graph.graph import read_graph
 from mlseg.lattice.folder import describe_lattices
+from mlseg.lattice.maker import MAKER_FILE, describe_maker
 from mlseg.lattice.mbr import mbr_decode
 from mlseg.model.fmllr import write_transforms
 from mlseg.model.model import read_model
@@ -37,6 +38,7 @@ def decode(data: Path, model: Path, graph: Path, out: Path, *, settings: DecodeS
     with Output(out, "decode", settings) as output:
         text, lines = output.path("hyp.txt"), {}
         describe_lattices(output, compiled.pronunciations.words, weights)
+        output.write_text(MAKER_FILE, describe_maker(trained))
         corpus = read_corpus(data, workers, tally)
         plan, corpus = prepare_search(trained, corpus, compiled, weights, settings, workers, settings.lattice_beam)
         with ArchiveWriter(output, "lat") as lattices, ArchiveWriter(output, "ali") as alignments:

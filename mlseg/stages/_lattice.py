@@ -10,6 +10,7 @@ from mlseg.graph.acceptor import Backoff, from_ngrams
 from mlseg.language.lexicon import Lexicon
 from mlseg.lattice.folder import describe_lattices, read_lattices
 from mlseg.lattice.lattice import rescored
+from mlseg.lattice.maker import MAKER_FILE
 from mlseg.lattice.text import Action, text_lines
 from mlseg.model.weights import WeightOverrides
 from mlseg.runtime.errors import MlsegError
@@ -53,6 +54,8 @@ def lattice(
         scorer = Backoff(from_ngrams(ngrams, np.array([lexicon.lookup(word) or -1 for word in ngrams.words])))
         with Output(out, "lattice", settings) as output, ArchiveWriter(output, "lat") as archive:
             describe_lattices(output, folder.words, folder.weights)
+            if (lattices / MAKER_FILE).is_file():
+                output.path(MAKER_FILE).write_bytes((lattices / MAKER_FILE).read_bytes())
             for key, arcs in folder:
                 archive.write(key, rescored(arcs, scorer))
         return None

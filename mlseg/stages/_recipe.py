@@ -1,16 +1,17 @@
+import re
 import shlex
 import sysconfig
 from pathlib import Path
 
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
-from mlseg.runtime.settings import Settings, bundled
+from mlseg.runtime.settings import bundled
 from mlseg.runtime.stage import stage
 
-_SET_UP = 'source "$(dirname "$0")/../setup.sh"'
+_FIND_RECIPES = re.compile(r"^recipes=.*", re.MULTILINE)
 
 
-@stage(writes="folder")
+@stage(writes="folder", always_runs=True)
 def recipe(name: str, folder: Path) -> str:
     """Copy the recipe NAME, with the shared steps and configs, into FOLDER, to be edited and run as FOLDER/run.sh.
 
@@ -26,12 +27,12 @@ def recipe(name: str, folder: Path) -> str:
         raise MlsegError(f"there is no recipe called {name}; choose from {', '.join(names)}")
     script = recipes / name / "run.sh"
     # The copy finds this mlseg even when its environment is not active.
-    set_up = f"PATH=$PATH:{shlex.quote(sysconfig.get_path('scripts'))}\n{_SET_UP.replace('..', 'recipes')}"
-    with Output(folder, "recipe", Settings()) as output:
-        output.path("recipe.yaml").unlink()
+    set_up = f"PATH=$PATH:{shlex.quote(sysconfig.get_path('scripts'))}\n"
+    set_up += 'recipes=$(cd "$(dirname "${BASH_SOURCE[0]:-.}")/recipes" && pwd)'
+    with Output(folder, "recipe", None) as output:
         for file in [*recipes.glob("*"), *script.parent.glob("*"), *conf.rglob("*")]:
             if file.is_file() and file != script:
                 output.path(file.relative_to(recipes.parent).as_posix()).write_bytes(file.read_bytes())
-        output.write_text("run.sh", script.read_text("utf-8").replace(_SET_UP, set_up))
+        output.write_text("run.sh", _FIND_RECIPES.sub(lambda _: set_up, script.read_text("utf-8")))
         output.path("run.sh").chmod(0o755)
     return f"Now run {shlex.quote(str(folder.absolute() / 'run.sh'))}; with --help it lists its options."

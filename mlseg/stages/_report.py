@@ -15,7 +15,7 @@ class ReportSettings(AudioSettings, frozen=True, kw_only=True):
     figures: Annotated[bool, about("Also save each picture in figures/, as PNG and PDF.")] = False
 
 
-@stage(source="work", writes="out")
+@stage(source="work", writes="out", always_runs=True)
 def report(
     work: Path,
     *,
@@ -40,7 +40,7 @@ def report(
     names = [row.system for row in found.rows]
     if system is not None and system not in names:
         raise MlsegError(f"{work / 'results.tsv'}: has no system called {system}; choose from {', '.join(names)}")
-    with Output(out or work, "report", settings) as output, plot_style():
+    with Output(out or work, "report", settings, additive=True) as output, plot_style():
         path = output.path("report.html")
         page = Page(found, system or names[-1], settings.listed, settings.spectrograms, settings)
         path.write_text(page.render(), "utf-8", errors="replace", newline="\n")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from mlseg.corpus.corpus import read_corpus
 from mlseg.formats.table import write_table
 from mlseg.lattice.folder import read_lattices
+from mlseg.lattice.maker import check_maker
 from mlseg.model.model import read_model
 from mlseg.rescoring.files import read_rescorer
 from mlseg.rescoring.nbest import nbest_lists, score_batch, segment, totals, tune_weight
@@ -56,6 +57,7 @@ def rescore(
     if (tune is None) == (settings.weight is None):
         raise MlsegError("give --weight, or --tune to choose it, but not both")
     tally, trained, folder = Tally("rescore"), read_model(model), read_lattices(lattices)
+    check_maker(folder, trained, model)
     task, lists = partial(score_batch, read_rescorer(rescorer, trained)), nbest_lists(folder, settings.n)
     with Output(out, "rescore", settings) as output:
         corpus = read_corpus(data, workers, tally)

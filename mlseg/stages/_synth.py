@@ -80,7 +80,7 @@ def synth(
             tally.done += 1
             yield from track_rows(trained, key, speech)
 
-    with Output(out, "synth", settings) as output:
+    with Output(out, "synth", settings, additive=True) as output:
         with ArchiveWriter(output, "cepstra") as archive:
             write_table(output.path("tracks.csv"), ("utt", "time", "f1", "f2", "f3", "phone"), rows(output, archive))
         write_data(output, said)

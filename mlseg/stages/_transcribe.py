@@ -42,7 +42,7 @@ class Transcripts(list[Transcript]):
         return self.printed.removesuffix("\n")
 
 
-@stage(source="audio", writes="out")
+@stage(source="audio", writes="out", always_runs=True)
 def transcribe(
     model: Path,
     *audio: Path,
@@ -79,11 +79,15 @@ def transcribe(
         saved = structs.replace(settings, allow_pipes=False)
         output = stack.enter_context(Output(out, "transcribe", saved, additive=True)) if out else None
         suffix = _SUFFIXES.get(settings.format, settings.format)
-        paths = {name: output.path(f"{file_name(name)}.{suffix}") for name in names.values()} if output else {}
+        # A file's source is its recording, unless a data directory says which parts of that to hear.
+        sources = {
+            names[each.id]: None if (audio[0] / "wav.scp").is_file() else Path(each.audio) for each in utterances
+        }
+        paths = {n: output.path(f"{file_name(n)}.{suffix}", source) for n, source in sources.items()} if output else {}
         scratch = output.scratch if output else Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mlseg-")))
         parts = transcribe_all(utterances, trained, compiled, features, settings, scratch, workers, tally)
         found = Transcripts(join_transcripts(parts, names))
-        if len(utterances) == 1 and tally.failed:
+        if len(utterances) == 1 and not parts:
             raise MlsegError(*tally.failed.values())
         if output or len(utterances) > 1:
             tally.finish(output)

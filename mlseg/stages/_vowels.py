@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from msgspec import structs
 
 from mlseg.alignment.aligner import Aligner
+from mlseg.alignment.collection import Collection
 from mlseg.alignment.sources import Dictionary, SourceSettings, read_sources
 from mlseg.alignment.vowel_table import choose_vowels, header, measure, rows
-from mlseg.formats.table import write_table
 from mlseg.language.lexicon import RESERVED_PHONES
 from mlseg.model.hidden_formants import HiddenLayer
 from mlseg.runtime.errors import MlsegError
@@ -31,7 +31,7 @@ class VowelSettings(SourceSettings, frozen=True, kw_only=True):
             raise ValueError("`points` are percentages from 0 to 100, such as 20,50,80")
 
 
-@stage(source="data", writes="out")
+@stage(source="data", writes="out", always_runs=True)
 def vowels(
     data: Path, model: Path, out: Path, *, lexicon: Dictionary = None, settings: VowelSettings, workers: Workers
 ) -> None:
@@ -39,6 +39,7 @@ def vowels(
 
     A row has the speaker, word, neighbouring phones and words, times and confidence. At each point it has F0, F1 to
     F3, their standard deviations, and their Lobanov z-scores. A cell is empty where there was nothing to measure.
+    The rows of other inputs that were measured into OUT are kept.
 
     Example:
       mlseg vowels recordings work/final aligned
@@ -47,9 +48,12 @@ def vowels(
     if out.suffix.lower() == ".csv":
         raise MlsegError(f"{out}: OUT is a folder, in which vowels.csv is written")
     tally = Tally("vowels")
-    with Output(out, "vowels", structs.replace(settings, allow_pipes=False)) as output:
-        path = output.path("vowels.csv")
+    with Output(out, "vowels", structs.replace(settings, allow_pipes=False), additive=True) as output:
+        output.supersede("vowels.csv")
+        output.path("vowels.csv")
         trained, corpus = read_sources(data, model, lexicon, True, settings, output, workers, tally)
+        collection = Collection(output, "vowels", corpus)
+        corpus = collection.corpus
         chosen = choose_vowels(trained.lexicon.phones[len(RESERVED_PHONES) :], settings.phones, model)
         layer = HiddenLayer(trained) if settings.source == "joint" and trained.settings.formants else None
         if layer is None and settings.source == "joint":
@@ -58,5 +62,5 @@ def vowels(
         task = partial(measure, trained.lexicon, layer, chosen, settings.points)
         tokens = list(chain.from_iterable(map(task, aligned)))
         tally.finish(output)
-        write_table(path, header(settings.points), rows(tokens))
+        collection.write_table("vowels.csv", header(settings.points), rows(tokens))
     log.info("vowels: %d tokens in %s", len(tokens), out / "vowels.csv")

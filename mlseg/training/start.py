@@ -96,10 +96,12 @@ def _frontend(earlier: Trainer, settings: ModelSettings) -> tuple[Frontend, Corp
     """The new model's front end; and the corpus, which keeps its speaker transforms only if they still apply."""
     old, corpus = earlier.model, earlier.corpus
     frontend = make_frontend(corpus, settings.projection != "static", count_tracks(corpus, settings))
-    if settings.projection == old.settings.projection:
+    dimension = min(settings.lda_dimension, len(frontend.matrix))
+    is_resized = settings.projection == "lda" and dimension != old.frontend.dimension
+    if settings.projection == old.settings.projection and not is_resized:
         return frontend._replace(matrix=old.frontend.matrix, cepstra=old.frontend.cepstra), corpus
     if settings.projection == "lda":
-        states, dimension = len(old.tree.unit_of_state), min(settings.lda_dimension, len(frontend.matrix))
+        states = len(old.tree.unit_of_state)
         frontend = frontend._replace(
             matrix=lda_matrix(frontend, only_aligned(corpus), states, dimension, earlier.workers)
         )
@@ -116,6 +118,10 @@ def _converted(corpus: Corpus, old: Tree, new: Tree, max_duration: int) -> Itera
 def rebuild(earlier: Trainer, settings: ModelSettings, keep_tree: bool = False) -> Trainer:
     """A new model, fitted to the earlier one's alignments."""
     old, workers, scratch = earlier.model, earlier.workers, earlier.scratch
+    if keep_tree:
+        if settings.leaves not in (0, old.settings.leaves) or settings.context < old.settings.context:
+            raise MlsegError("a tree cannot be kept when `leaves` or `context` asks for another")
+        settings = replace(settings, leaves=old.settings.leaves, context=old.settings.context)
     frontend, corpus = _frontend(earlier, settings)
     phones = len(old.tree.first_unit) - 1
     tree = monophone_tree(phones, settings.states, settings.silence_states)

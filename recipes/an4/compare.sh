@@ -6,9 +6,10 @@ Without --corpus it is downloaded, from --url if that is given.
 
   --projection KIND    lda (the default), deltas, or static for the comparison without deltas
   --models LIST        only these, with commas between: names in conf/models, or paths of YAML files"
-options='--corpus --url --projection --models' corpus='' url='' projection='' models='' work=work/an4-compare
-source "$(dirname "$0")/../setup.sh"
-source "$recipes/an4/rescore.sh"
+options='--corpus --url --projection --models' inputs='--corpus'
+corpus='' url='' projection='' models='' work=work/an4-compare
+recipes=$(cd "$(dirname "${BASH_SOURCE[0]:-recipes/an4/compare.sh}")/.." && pwd)
+source "$recipes/setup.sh"
 
 case $projection in
   '' | lda | deltas | static) ;;
@@ -38,27 +39,43 @@ for config in "${wanted[@]}"; do
 done
 
 stage 0 "data"
-public_corpus an4 "$work/data/train" --part train
-public_corpus an4 "$work/data/test" --part test
+download=--no-download
+if [ -z "$corpus" ]; then corpus=$work/corpus download=--download; fi
+mlseg prepare an4 "$corpus" "$work/data/train" --part train "$download" ${url:+--url "$url"}
+mlseg prepare an4 "$corpus" "$work/data/test" --part test
+
+# AN4's language model is a uniform word loop. It has seen no text, so it can serve for held-out speakers too.
 lexicon=$corpus/etc/an4.dic lm=$corpus/etc/an4.lm lm_is_unseen=true
-features "$work/data/train" "$work/data/test"
-begin "$work" "$work/data/train" "$work/data/test"
+if [ ! -f "$lm" ] && [ -f "$corpus/etc/an4.ug.lm" ]; then lm=$corpus/etc/an4.ug.lm; fi # as in CMU's an4_sphere
+mlseg check "$work/data/train" "$work/data/test" --lexicon "$lexicon" --lm "$lm"
+
+stage 1 "features"
+mlseg mfcc "$work/data/train" --config "$conf/mfcc.yaml" "$pipes"
+mlseg mfcc "$work/data/test" --config "$work/data/train/mfcc.yaml" "$pipes"
+mlseg formants "$work/data/train" "$pipes"
+
+source "$recipes/first_steps.sh"
 
 stage 4 "the models"
+systems=()
 for config in ${configs[@]+"${configs[@]}"} ${last[@]+"${last[@]}"}; do
-  name=$(basename "$config" .yaml) clock=$SECONDS
-  step init "$train_data" "$exp/$name/first" --earlier "$exp/hmm/trained" --keep-tree --config "$config" \
+  system=$(basename "$config" .yaml)
+  own=$exp/$system
+  mlseg init "$data/train" "$own/first" --earlier "$exp/hmm/trained" --keep-tree --config "$config" \
     ${projection:+--projection "$projection"}
-  step train "$train_data" "$exp/$name/first" "$exp/$name/trained" --realign-every 3
-  hold_out "$name"
-  step decode "$dev_data" "$exp/$name/fit" "$dev_graph" "$exp/$name/decode_dev" --beam 11
-  test_system "$name" "$name"
+  mlseg train "$data/train" "$own/first" "$own/trained" --realign-every 3
+  mlseg train "$data/fit" "$own/trained" "$own/fit" --iterations 1
+  mlseg decode "$data/dev" "$own/fit" "$dev_graph" "$own/decode_dev" --beam 11
+  mlseg tune "$data/dev/text" "$own/decode_dev" "$own/trained" "$own/tuned" >&2
+  mlseg decode "$data/test" "$own/tuned" "$exp/graph" "$own/decode"
+  systems+=("$system")
 done
 
-if $baselines && [ "$name" = multilevel-prob ]; then
+if $baselines && [ "$system" = multilevel-prob ]; then
   stage 5 "the N-best rescorers"
-  rescorers "$name"
-  { grep -vx "$name" "$exp/systems"; echo "$name"; } > "$exp/systems.sorted"
-  mv "$exp/systems.sorted" "$exp/systems"
+  source "$recipes/an4/rescore.sh"
 fi
-finish "$work/data/test/text" "$work"
+
+# A system that is named twice takes its later place, so the last model stays the final system.
+stage 9 "results"
+mlseg finish "$work" "$data/test/text" "${systems[@]}" "$system"

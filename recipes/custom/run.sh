@@ -7,35 +7,39 @@ them (see \`mlseg prepare --help\`), or a Kaldi data directory.
 Without --test, a tenth of the speakers is held out, and WORK/data/all has the whole corpus. Without a lexicon, words
 are spelt letter by letter. Without a language model or a grammar, a trigram is estimated from the training text.
 --speaker, --tiers and --audio are those of \`mlseg prepare folder\`."
-options='--train --test --lexicon --lm --grammar --speaker --tiers --audio'
-train='' test='' lexicon='' lm='' grammar='' speaker='' tiers='' audio=''
-source "$(dirname "$0")/../setup.sh"
-[ -n "$train" ] || fail "--train is needed; see $0 --help"
-[ -z "$lm" ] || [ -z "$grammar" ] || fail "give --lm or --grammar, not both"
-for given in "$train" "$test" "$lexicon" "$lm" "$grammar"; do
-  [ -z "$given" ] || [ -e "$given" ] || fail "$given: there is no such file or folder"
-done
-
-# take SOURCE DATA
-take() {
-  if [ -f "$1/wav.scp" ]; then
-    run subset "$1" "$2"
-  else
-    run prepare folder "$1" "$2" ${speaker:+--speaker "$speaker"} ${tiers:+--tiers "$tiers"} ${audio:+--audio "$audio"}
-  fi
-  [ -f "$2/text" ] || fail "$1: training and testing need transcripts; see \`mlseg prepare --help\`"
-}
+inputs='--train --test --lexicon --lm --grammar --audio' needed='--train'
+options="$inputs --speaker --tiers"
+train='' test='' lexicon='' lm='' grammar='' speaker='' tiers='' audio='' work=work/custom
+recipes=$(cd "$(dirname "${BASH_SOURCE[0]:-recipes/custom/run.sh}")/.." && pwd)
+source "$recipes/setup.sh"
 
 stage 0 "data"
 if [ -n "$test" ]; then
-  take "$train" "$work/data/train"
-  take "$test" "$work/data/test"
-  features "$work/data/train" "$work/data/test"
+  sources=("$train" "$test") parts=("$work/data/train" "$work/data/test")
 else
-  take "$train" "$work/data/all"
-  features "$work/data/all"
-  run subset "$work/data/all" "$work/data/test" --hold-out 0.1 --max-minutes 60 --rest "$work/data/train" "$pipes"
+  sources=("$train") parts=("$work/data/all")
+fi
+for n in "${!sources[@]}"; do
+  if [ -f "${sources[n]}/wav.scp" ]; then
+    mlseg subset "${sources[n]}" "${parts[n]}"
+  else
+    mlseg prepare folder "${sources[n]}" "${parts[n]}" \
+      ${speaker:+--speaker "$speaker"} ${tiers:+--tiers "$tiers"} ${audio:+--audio "$audio"}
+  fi
+done
+mlseg check "${parts[@]}" ${lexicon:+--lexicon "$lexicon"} ${lm:+--lm "$lm"} ${grammar:+--grammar "$grammar"}
+
+stage 1 "features"
+mlseg mfcc "${parts[0]}" --config "$conf/mfcc.yaml" "$pipes"
+mlseg formants "${parts[0]}" "$pipes"
+if [ -n "$test" ]; then
+  mlseg mfcc "$work/data/test" --config "$work/data/train/mfcc.yaml" "$pipes"
+else
+  mlseg subset "$work/data/all" "$work/data/test" --hold-out 0.1 --max-minutes 60 --rest "$work/data/train" "$pipes"
 fi
 
-recognise "$work" "$work/data/train" "$work/data/test"
-finish "$work/data/test/text" "$work"
+source "$recipes/first_steps.sh"
+source "$recipes/steps.sh"
+
+stage 9 "results"
+mlseg finish "$work" "$work/data/test/text" "${systems[@]}"

@@ -3,33 +3,42 @@ usage="Usage: $0 [--corpus DIR] [OPTIONS]
 
 The Free Spoken Digit Dataset: each speaker is recognised by a model trained on the others, and the results are pooled.
 WORK/final is the last of those models. Without --corpus the data is downloaded, from --url if that is given."
-options='--corpus --url' corpus='' url=''
-source "$(dirname "$0")/../setup.sh"
+options='--corpus --url' inputs='--corpus'
+corpus='' url='' work=work/fsdd
+recipes=$(cd "$(dirname "${BASH_SOURCE[0]:-recipes/fsdd/run.sh}")/.." && pwd)
+source "$recipes/setup.sh"
 
 stage 0 "data"
-public_corpus fsdd "$work/data/all"
+download=--no-download
+if [ -z "$corpus" ]; then corpus=$work/corpus download=--download; fi
+mlseg prepare fsdd "$corpus" "$work/data/all" "$download" ${url:+--url "$url"}
+lexicon=$recipes/fsdd/lexicon.txt grammar=$recipes/fsdd/grammar.txt side_branch=false
+mlseg check "$work/data/all" --lexicon "$lexicon" --grammar "$grammar"
 
-lexicon=$recipes/fsdd/lexicon.txt grammar=$recipes/fsdd/grammar.txt no_side_branch=true
-features "$work/data/all"
+stage 1 "features"
+mlseg mfcc "$work/data/all" --config "$conf/mfcc.yaml" "$pipes"
+mlseg formants "$work/data/all" "$pipes"
 
-fold() {
-  step subset "$work/data/all" "$1/data/test" --speakers "${1##*/}" --rest "$1/data/train"
-  recognise "$1" "$1/data/train" "$1/data/test"
-}
-
-# The folds are small, so they run side by side on one thread each.
-folds=() running=() at_once=${jobs:-$(getconf _NPROCESSORS_ONLN)}
+# There is a fold for each speaker. The folds are small, so they run side by side on one thread each.
+speakers=($(cut -d ' ' -f 1 "$work/data/all/spk2utt"))
+at_once=${jobs:-$(getconf _NPROCESSORS_ONLN)} running=() folds=()
+export MLSEG_JOBS=1
 trap 'trap - EXIT; for pid in $(jobs -p); do pkill -P "$pid"; kill "$pid"; done 2> /dev/null' EXIT
-while read -r speaker _; do
-  folds+=("$work/folds/$speaker")
-  jobs=1 fold "$work/folds/$speaker" &
-  running+=($!)
+for speaker in "${speakers[@]}"; do
+  dir=$work/folds/$speaker folds+=(--folds "$speaker")
   if [ ${#running[@]} -ge "$at_once" ]; then
     wait "${running[0]}"
     running=("${running[@]:1}")
   fi
-done < "$work/data/all/spk2utt"
+  if [ "$speaker" != "${speakers[${#speakers[@]} - 1]}" ]; then
+    source "$recipes/fsdd/fold.sh" &
+    running+=($!)
+  else
+    source "$recipes/fsdd/fold.sh" # in this shell, which so learns the names of the systems
+  fi
+done
 for pid in ${running[@]+"${running[@]}"}; do wait "$pid"; done
 trap - EXIT
 
-finish "$work/data/all/text" "${folds[@]}"
+stage 9 "results"
+mlseg finish "$work" "$work/data/all/text" "${systems[@]}" "${folds[@]}"

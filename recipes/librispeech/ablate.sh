@@ -3,43 +3,53 @@ usage="Usage: $0 --work DIR [OPTIONS]
 
 What the paper's ideas contribute. DIR is the work folder of a finished recipe that was run with its baselines. Each
 variant shares that run's features, tree and graph, and is tested against the matching system with a paired test."
-source "$(dirname "$0")/../setup.sh"
-exp=$work/exp out=$work/ablations train=$work/data/train test=$work/data/test dev=$work/data/dev
+needed='--work' work=''
+recipes=$(cd "$(dirname "${BASH_SOURCE[0]:-recipes/librispeech/ablate.sh}")/.." && pwd)
+source "$recipes/setup.sh"
+data=$work/data exp=$work/exp out=$work/ablations
 [ -e "$exp/adapted/tuned" ] && [ -e "$exp/network/tuned" ] || fail "$work: run a recipe there first; see $0 --help"
-dev_graph=$exp/graph_dev rivals=$exp/graph_unigram
+dev_graph=$exp/graph_dev denominator=$exp/graph_unigram
 [ -d "$dev_graph" ] || dev_graph=$exp/graph
-[ -d "$rivals" ] || rivals=$exp/graph
-
-# compare NAME LATTICES SYSTEM: weights from the held-out LATTICES; then test $out/NAME/trained against the
-# system in the folder SYSTEM.
-compare() {
-  step tune "$dev/text" "$2" "$out/$1/trained" "$out/$1/tuned"
-  step decode "$test" "$out/$1/tuned" "$exp/graph" "$out/$1/decode"
-  echo "$1, $(parameters "$out/$1") parameters, against ${3##*/}"
-  run score "$test/text" "$out/$1/decode/hyp.txt" --against "$3/decode/hyp.txt" | sed '/^$/,$d'
-}
-
-# variant NAME SYSTEM [INIT FLAGS]: from the adapted system's alignments and speaker transforms, and with its weights.
-variant() {
-  step init "$train" "$out/$1/first" --earlier "$exp/adapted/trained" --keep-tree "${@:3}"
-  step train "$train" "$out/$1/first" "$out/$1/trained" --realign-every 6
-  compare "$1" "$exp/adapted/decode_dev" "$2"
-}
+[ -d "$denominator" ] || denominator=$exp/graph
 
 stage 1 "a conventional HMM, through the same stages"
-step train "$train" "$exp/hmm/tuned" "$out/hmm-adapted/trained" --adapt
-step train "$work/data/fit" "$out/hmm-adapted/trained" "$out/hmm-adapted/fit" --iterations 1
-step decode "$dev" "$out/hmm-adapted/fit" "$dev_graph" "$out/hmm-adapted/decode_dev"
-step mmi "$train" "$out/hmm-adapted/trained" "$rivals" "$out/hmm-mmi/trained"
-compare hmm-mmi "$out/hmm-adapted/decode_dev" "$exp/mmi"
-step network "$work/data/fit" "$out/hmm-adapted/fit" "$out/hmm-network/fit" --earlier "$exp/network/fit" --epochs 0.05
-step decode "$dev" "$out/hmm-network/fit" "$dev_graph" "$out/hmm-network/decode_dev"
-step network "$train" "$out/hmm-mmi/trained" "$out/hmm-network/trained" --earlier "$exp/network/trained" --epochs 0.05
-compare hmm-network "$out/hmm-network/decode_dev" "$exp/network"
+mlseg train "$data/train" "$exp/hmm/tuned" "$out/hmm-adapted/trained" --adapt
+mlseg train "$data/fit" "$out/hmm-adapted/trained" "$out/hmm-adapted/fit" --iterations 1
+mlseg decode "$data/dev" "$out/hmm-adapted/fit" "$dev_graph" "$out/hmm-adapted/decode_dev"
+mlseg mmi "$data/train" "$out/hmm-adapted/trained" "$denominator" "$out/hmm-mmi/trained"
+mlseg tune "$data/dev/text" "$out/hmm-adapted/decode_dev" "$out/hmm-mmi/trained" "$out/hmm-mmi/tuned" >&2
+mlseg decode "$data/test" "$out/hmm-mmi/tuned" "$exp/graph" "$out/hmm-mmi/decode"
 
+own=$out/hmm-network
+mlseg network "$data/fit" "$out/hmm-adapted/fit" "$own/fit" --earlier "$exp/network/fit" --epochs 0.05
+mlseg decode "$data/dev" "$own/fit" "$dev_graph" "$own/decode_dev"
+mlseg network "$data/train" "$out/hmm-mmi/trained" "$own/trained" --earlier "$exp/network/trained" --epochs 0.05
+mlseg tune "$data/dev/text" "$own/decode_dev" "$own/trained" "$own/tuned" >&2
+mlseg decode "$data/test" "$own/tuned" "$exp/graph" "$own/decode"
+
+# Each variant starts from the adapted system's alignments and fMLLR transforms, and is tuned on its lattices.
 stage 2 "parts of the segmental model taken away"
-variant whole "$exp/adapted"
-variant no-variance "$out/whole" --variability 0
-variant no-offsets "$out/whole" --offsets none
-variant no-tracker "$out/whole" --no-formants --free-dimensions 7
-rm -rf "$notes"
+from_adapted=(--earlier "$exp/adapted/trained" --keep-tree)
+mlseg init "$data/train" "$out/whole/first" "${from_adapted[@]}"
+mlseg init "$data/train" "$out/no-variance/first" "${from_adapted[@]}" --variability 0
+mlseg init "$data/train" "$out/no-offsets/first" "${from_adapted[@]}" --offsets none
+mlseg init "$data/train" "$out/no-tracker/first" "${from_adapted[@]}" --no-formants --free-dimensions 7
+for own in "$out"/{whole,no-variance,no-offsets,no-tracker}; do
+  mlseg train "$data/train" "$own/first" "$own/trained" --realign-every 6
+  mlseg tune "$data/dev/text" "$exp/adapted/decode_dev" "$own/trained" "$own/tuned" >&2
+  mlseg decode "$data/test" "$own/tuned" "$exp/graph" "$own/decode"
+done
+
+# Each variant, and then the folder of the system that it is tested against.
+stage 3 "paired tests"
+while read -r variant other; do
+  echo "$variant, $(mlseg info "$out/$variant/tuned" | sed -n 's/^parameters: //p') parameters, against ${other##*/}"
+  mlseg score "$data/test/text" "$out/$variant/decode/hyp.txt" --against "$work/$other/decode/hyp.txt" | sed '/^$/,$d'
+done <<END
+hmm-mmi exp/mmi
+hmm-network exp/network
+whole exp/adapted
+no-variance ablations/whole
+no-offsets ablations/whole
+no-tracker ablations/whole
+END

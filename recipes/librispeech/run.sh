@@ -4,9 +4,10 @@ usage="Usage: $0 --corpus DIR [--lexicon FILE] [--lm ARPA] [--train PART] [--tes
 LibriSpeech, or any corpus in its layout. A part is a folder in DIR. By default they are train-clean-100 and
 test-clean, or train and eval where DIR has those. The lexicon and language model default to DIR/lexicon.txt and
 DIR/lm.arpa.gz. Each chapter counts as a speaker."
-options='--corpus --lexicon --lm --train --test' corpus='' lexicon='' lm='' train='' test=''
-source "$(dirname "$0")/../setup.sh"
-[ -d "$corpus" ] || fail "--corpus must name a folder; see $0 --help"
+options='--corpus --lexicon --lm --train --test' inputs='--corpus --lexicon --lm' needed='--corpus'
+corpus='' lexicon='' lm='' train='' test='' work=work/librispeech
+recipes=$(cd "$(dirname "${BASH_SOURCE[0]:-recipes/librispeech/run.sh}")/.." && pwd)
+source "$recipes/setup.sh"
 
 if [ -d "$corpus/train" ]; then : "${train:=train}" "${test:=eval}"; fi
 : "${train:=train-clean-100}" "${test:=test-clean}" "${lexicon:=$corpus/lexicon.txt}" "${lm:=$corpus/lm.arpa.gz}"
@@ -14,20 +15,28 @@ if [ -d "$corpus/train" ]; then : "${train:=train}" "${test:=eval}"; fi
 [ -f "$lm" ] || fail "$lm: no such file; give --lm"
 
 stage 0 "data"
-run prepare librispeech "$corpus/$train" "$work/data/train"
-run prepare librispeech "$corpus/$test" "$work/data/test"
+mlseg prepare librispeech "$corpus/$train" "$work/data/train"
+mlseg prepare librispeech "$corpus/$test" "$work/data/test"
+mlseg check "$work/data/train" "$work/data/test" --lexicon "$lexicon" --lm "$lm"
 
 # Weights are chosen on three whole readers, since a held-out chapter's voice is in the reader's other chapters.
 readers=$(cut -d - -f 1 "$work/data/train/spk2utt" | uniq)
 count=$(wc -l <<< "$readers")
 if [ "$count" -ge 20 ]; then
-  held_out=(--hold-out 0)
+  hold_out+=(--hold-out 0)
   for reader in $(sed -n "$((count / 6))p; $((count / 2))p; $((5 * count / 6))p" <<< "$readers"); do
-    for chapter in $(grep -o "^$reader-[^ ]*" "$work/data/train/spk2utt"); do held_out+=(--speakers "$chapter"); done
+    for chapter in $(grep -o "^$reader-[^ ]*" "$work/data/train/spk2utt"); do hold_out+=(--speakers "$chapter"); done
   done
 fi
+side_branch=false
 
-no_side_branch=true
-features "$work/data/train" "$work/data/test"
-recognise "$work" "$work/data/train" "$work/data/test"
-finish "$work/data/test/text" "$work"
+stage 1 "features"
+mlseg mfcc "$work/data/train" --config "$conf/mfcc.yaml" "$pipes"
+mlseg mfcc "$work/data/test" --config "$work/data/train/mfcc.yaml" "$pipes"
+mlseg formants "$work/data/train" "$pipes"
+
+source "$recipes/first_steps.sh"
+source "$recipes/steps.sh"
+
+stage 9 "results"
+mlseg finish "$work" "$work/data/test/text" "${systems[@]}"

@@ -1,0 +1,62 @@
+"""The systems that a recipe has trained and tested, and the files that sum them up."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from mlseg.graph.graph import GRAPH_FILE, read_graph
+from mlseg.language.scoring import Score
+from mlseg.model.model import read_model
+from mlseg.model.summary import count_parameters
+from mlseg.runtime.output import Output
+from mlseg.runtime.record import folder_records
+from mlseg.runtime.text import read_text
+
+
+def _seconds(folder: Path, exp: Path, others: set[str], counted: set[Path]) -> float:
+    """Those of the stages that made `folder` and, in turn, its inputs under `exp`, short of any other system's."""
+    if folder in counted or exp not in folder.parents or folder.relative_to(exp).parts[0] in others:
+        return 0.0
+    counted.add(folder)
+    records = folder_records(folder)
+    inputs = [place.relative for record in records for places in record.paths.values() for place in places]
+    earlier = (_seconds(Path(os.path.normpath(folder / each)), exp, others, counted) for each in inputs)
+    return sum(record.seconds for record in records) + sum(earlier)
+
+
+def seconds_taken(runs: Sequence[Path], systems: Sequence[str]) -> dict[str, float]:
+    """For each system, over all folds. What systems share, such as a graph, counts for the first that needs it."""
+    totals = dict.fromkeys(systems, 0.0)
+    counted: set[Path] = set()
+    for exp in (run.resolve() / "exp" for run in runs):
+        for system in systems:
+            totals[system] += _seconds(exp / system / "decode", exp, set(systems) - {system}, counted)
+    return totals
+
+
+def parameters_of(system: Path) -> int:
+    """Those of the recogniser, and of any rescorer that follows it."""
+    rescorer = system / "fit" / "parameters"
+    return count_parameters(read_model(system / "tuned")) + (int(read_text(rescorer)) if rescorer.is_file() else 0)
+
+
+def result_row(system: str, score: Score, parameters: int, seconds: float) -> dict[str, str]:
+    return {
+        "system": system,
+        "wer": f"{score.wer.percent:.2f}",
+        "errors": str(score.wer.errors),
+        "words": str(score.wer.total),
+        "parameters": str(parameters),
+        "seconds": f"{seconds:.1f}",
+        "wer_low": f"{score.interval[0]:.2f}",
+        "wer_high": f"{score.interval[1]:.2f}",
+    }
+
+
+def write_final(output: Output, exp: Path, system: str) -> None:
+    """Copy the system's model and the test graph into final/, once they are seen to be whole and to go together."""
+    model, graph = exp / system / "tuned", exp / "graph" / GRAPH_FILE
+    read_graph(graph, read_model(model))
+    for file in [*sorted(model.glob("*.npz")), *model.glob("mfcc.yaml"), graph]:
+        shutil.copyfile(file, output.path(f"final/{file.name}"))
