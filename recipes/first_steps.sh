@@ -3,9 +3,9 @@ data=$dir/data exp=$dir/exp
 
 stage 2 "lexicon and language models"
 if [ -n "$lexicon" ]; then
-  mlseg lang "$dir/lang" --text "$data/train/text" --lexicon "$lexicon"
+  mlseg lang "$dir/lang" --text "$data/train/text" --lexicon "$lexicon" ${add:+--add "$add"}
 else
-  mlseg lang "$dir/lang" --text "$data/train/text" ${lm:+--lm "$lm"}
+  mlseg lang "$dir/lang" --text "$data/train/text" ${lm:+--lm "$lm"} ${add:+--add "$add"}
 fi
 
 # Weights are chosen on the speakers in data/dev, with models that are fitted to the other speakers, in data/fit.

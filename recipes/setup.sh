@@ -74,9 +74,9 @@ if $in_script; then
 fi
 
 # --stage need not be told again where a public corpus is.
-if [ -n "${corpus:-}" ]; then
+if [ -d "${corpus:-}" ]; then
   (cd -- "$corpus" && pwd) > "$work/.mlseg/corpus"
-elif [ "$stage" -gt 0 ] && [ -s "$work/.mlseg/corpus" ]; then
+elif [ -z "${corpus:-}" ] && [ "$stage" -gt 0 ] && [ -s "$work/.mlseg/corpus" ]; then
   corpus=$(cat "$work/.mlseg/corpus")
 fi
 
@@ -93,7 +93,7 @@ stage() {
 
 # The settings of the shared steps, which a recipe may now change.
 dir=$work                                     # gets data/dev, data/fit, lang and exp
-lexicon=${lexicon:-} lm=${lm:-} grammar=${grammar:-}
+lexicon=${lexicon:-} add=${add:-} lm=${lm:-} grammar=${grammar:-}
 lm_is_unseen=false                            # whether $lm is new to the held-out speakers' text
 side_branch=true                              # whether the baselines include the multiple-level HMM
 hold_out=(--config "$conf/hold-out.yaml")     # which training speakers to choose weights on

@@ -35,6 +35,7 @@ SPARE_MEMORY, CPU_SECONDS = 1 << 30, 60
 # T is the trained folder, and `in` is made from it by `set_up`. Each stage writes under `out`.
 STAGES = {
     "recipe": "recipe demo out",
+    "finish": "finish out/work in/few/text s",
     "transcribe": "transcribe T/model in/few --graph T/graph --out out --format ctm",
     "prepare": "prepare demo T/audio out --part test",
     "subset": "subset T/test out/held --hold-out 0.3 --rest out/rest",
@@ -43,6 +44,7 @@ STAGES = {
     "plot": "plot in/few out/one.png --utterance FIRST --seconds 0.3",
     "lang": "lang out --lexicon T/audio/lexicon.txt",
     "lm": "lm T/train/text out/lm.arpa.gz",
+    "g2p": "g2p T/audio/lexicon.txt T/train/text out/new.txt --ids",
     "init": "init in/few out --earlier T/hmm --keep-tree --projection deltas",
     "train": "train in/few T/model out --iterations 2 --adapt",
     "mmi": "mmi in/few T/model T/graph out --iterations 1",
@@ -60,7 +62,7 @@ STAGES = {
     "synth": "synth T/model out ONE",
     "report": "report in --out out --spectrograms 0",
 }
-WRITE_NOTHING = {"validate", "info"}
+WRITE_NOTHING = {"validate", "info", "check", "begin"}  # or, in the last, only an empty mark
 
 DECODE = "decode in/few in/model in/graph out"
 TRAIN = "train in/few in/model out --iterations 1"
@@ -89,7 +91,7 @@ READERS = {
 
 def mlseg(command):
     first = Path("T/train/text").read_text().split()[0]
-    main([*command.replace("FIRST", first).split(), "--jobs", "1"], standalone_mode=False)
+    main([*command.replace("FIRST", first).split(), "--jobs", "1", "--force"], standalone_mode=False)
 
 
 def quietly(*commands):
@@ -151,10 +153,14 @@ def set_up(trained, scratch):
 def reset():
     shutil.rmtree("out", ignore_errors=True)
     shutil.copytree("in/data", "out/data")
+    Path("out/work/exp/s").mkdir(parents=True)
+    for link, target in {"s/tuned": "T/model", "s/decode": "in/decode", "graph": "T/graph"}.items():
+        Path("out/work/exp", link).symlink_to(Path(target).resolve())
 
 
 def contents():
-    return {str(path): path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
+    """All but the records of runs, which say how long they took."""
+    return {str(path): path.read_bytes() for path in Path("out").rglob("*") if path.is_file() and path.suffix != ".run"}
 
 
 def on_change(action):

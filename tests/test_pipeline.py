@@ -79,7 +79,7 @@ def test_a_network_joins_the_search_and_its_weight_is_tuned(run, trained, adapte
     run("decode", trained / "test", tmp_path / "1", trained / "graph", tmp_path / "out")
     assert wer(trained, tmp_path / "out/hyp.txt") < 10
     run("tune", trained / "test/text", tmp_path / "out", tmp_path / "1", tmp_path / "tuned")
-    assert read_model(tmp_path / "tuned").weights.network > 0
+    assert read_model(tmp_path / "tuned").weights != read_model(tmp_path / "1").weights
 
 
 @pytest.fixture(scope="module")

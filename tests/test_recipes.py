@@ -4,22 +4,31 @@ import csv
 import functools
 import http.server
 import os
+import re
+import shlex
+import shutil
 import subprocess
 import sys
 import tarfile
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from mlseg import stages
+from mlseg.formats.datadir import read_transcripts
+from mlseg.lattice.folder import read_lattices
+from mlseg.lattice.lattice import NETWORK, WORD
+from mlseg.model.model import read_model
 from mlseg.runtime.settings import bundled
+
+ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
 def recipe(name, work, *arguments, fails=False):
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     command = [bundled("recipes") / name / "run.sh", "--work", work, *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, env=environment, cwd=work.parent, check=False)
+    result = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT, cwd=work.parent, check=False)
     assert (result.returncode != 0) == fails, result.stderr
     return result
 
@@ -31,17 +40,114 @@ def results(work):
         }
 
 
-def test_custom_needs_no_lexicon_and_leaves_its_input_alone(trained, tmp_path):
-    def listing():
-        return {path: path.stat().st_mtime_ns for part in ("train", "test") for path in (trained / part).rglob("*")}
+def test_custom_needs_no_lexicon_leaves_its_input_alone_and_follows_a_change_after_a_move(trained, tmp_path):
+    def listing(*folders):
+        return {path.name: path.stat().st_mtime_ns for folder in folders for path in folder.rglob("*")}
 
-    before, work = listing(), tmp_path / "my $work"
-    recipe("custom", work, "--train", trained / "train", "--test", trained / "test", "--no-baselines")
-    assert listing() == before
+    before, work = listing(trained / "train"), tmp_path / "my $work"
+    options = "--train", trained / "train", "--no-baselines", "--no-network"
+    recipe("custom", work, *options)
+    assert listing(trained / "train") == before
     (row,) = results(work).values()
-    assert row["wer_low"] <= row["wer"] < 15
-    assert stages.score(trained / "test/text", work / "hyp.txt").wer.percent == pytest.approx(row["wer"], abs=0.01)
-    assert stages.info(work / "final")["weights"]["network"] > 0
+    assert row["wer_low"] <= row["wer"] < 15 and row["seconds"] > 0
+    assert stages.score(work / "data/test/text", work / "hyp.txt").wer.percent == pytest.approx(row["wer"], abs=0.01)
+
+    work = work.rename(tmp_path / "moved")
+    stages.decode(work / "data/test", work / "final", work / "final", tmp_path / "again")
+    assert (tmp_path / "again/hyp.txt").read_text() == (work / "hyp.txt").read_text()
+
+    before = listing(work / "exp/adapted/trained")
+    (tmp_path / "grammar").write_text("(ONE | TWO)+")
+    recipe("custom", work, *options, "--stage", "7", "--grammar", tmp_path / "grammar")
+    assert {word for words in read_transcripts(work / "hyp.txt").values() for word in words} == {"ONE", "TWO"}
+    assert results(work)["mmi"]["wer"] > 50
+    assert listing(work / "exp/adapted/trained") == before
+
+
+def commands(script):
+    """A script's commands as someone would paste them, with those of the shared steps where it sources them."""
+    pending = ""
+    for line in script.read_text().splitlines(keepends=True):
+        pending += line
+        if (
+            line.endswith("\\\n")
+            or subprocess.run(["bash", "-n"], input=pending.encode(), capture_output=True).returncode
+        ):
+            continue
+        if shared := re.fullmatch(r'source "\$recipes/(\w*steps.sh)"\n', pending):
+            yield from commands(bundled("recipes") / shared[1])
+        elif pending.strip() and not pending.startswith("#"):
+            yield pending
+        pending = ""
+    assert not pending
+
+
+def as_an4_sphere(trained, folder):
+    """The synthetic corpus, laid out as CMU's an4_sphere is."""
+    (folder / "etc").mkdir(parents=True)
+    (folder / "wav").symlink_to(trained / "audio")
+    for part in ("train", "test"):
+        text = read_transcripts(trained / part / "text")
+        (folder / f"etc/an4_{part}.fileids").write_text("".join(f"{part}/{k.split('-')[0]}/{k}\n" for k in text))
+        lines = (f"<s> {' '.join(words)} </s> ({key})\n" for key, words in text.items())
+        (folder / f"etc/an4_{part}.transcription").write_text("".join(lines))
+    shutil.copy(trained / "audio/lexicon.txt", folder / "etc/an4.dic")
+    shutil.copy(trained / "lm.arpa", folder / "etc/an4.ug.lm")
+    return folder
+
+
+def test_an4_can_be_pasted_into_a_shell_one_command_at_a_time(trained, tmp_path):
+    corpus, work = as_an4_sphere(trained, tmp_path / "an4"), tmp_path / "work"
+    options = shlex.join(["--corpus", str(corpus), "--work", str(work), "--no-baselines"])
+    pasted = [f"set -- {options}\n", *commands(bundled("recipes") / "an4/run.sh")]
+    with (tmp_path / "log").open("w") as log:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log, "text": True, "bufsize": 1}
+        with subprocess.Popen(["bash"], cwd=bundled("recipes").parent, env=ENVIRONMENT, **pipes) as shell:
+            for command in pasted:
+                shell.stdin.write(f'{command}echo "status $?"\n')
+                status = next(line for line in shell.stdout if line.startswith("status"))
+                assert status == "status 0\n", command + (tmp_path / "log").read_text()[-1000:]
+            assert shell.communicate("compgen -A function\n")[0].split() == ["fail", "stage"]
+    assert results(work)["network"]["wer"] < 15
+
+    # The tuned weights reached the search and final/, and the network favours the words that were chosen.
+    lattices, final = read_lattices(work / "exp/network/decode"), read_model(work / "final")
+    assert lattices.weights == final.weights != read_model(work / "exp/network/trained").weights
+    arcs = np.concatenate([lattice for _, lattice in lattices])
+    assert (arcs[arcs[:, WORD] > 0, NETWORK] > 0).mean() > 0.8
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [("an4.ug.lm", None, "an4.lm: No such"), ("an4.ug.lm", "ONE", "an4.ug.lm"), ("an4.dic", "", "an4.dic")],
+)
+def test_a_recipe_checks_its_inputs_before_it_computes_anything(trained, tmp_path, name, text, cause):
+    file = as_an4_sphere(trained, tmp_path / "an4") / "etc" / name
+    file.unlink() if text is None else file.write_text(text)
+    assert cause in recipe("an4", tmp_path / "work", "--corpus", tmp_path / "an4", fails=True).stderr.splitlines()[-1]
+    assert not list(tmp_path.glob("work/**/*.ark"))
+
+
+@pytest.mark.parametrize(("train", "work"), [("rec", "rec"), ("rec", "rec/ana"), ("rec/all.csv", "rec"), ("no", "new")])
+def test_a_work_folder_that_would_hide_the_recordings_is_refused_and_nothing_is_left(tmp_path, train, work):
+    (tmp_path / "rec/ana").mkdir(parents=True)
+    for name in ("rec/ana/1.wav", "rec/all.csv"):
+        (tmp_path / name).touch()
+    before = sorted(tmp_path.rglob("*"))
+    assert str(tmp_path / train) in recipe("custom", tmp_path / work, "--train", tmp_path / train, fails=True).stderr
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_second_recipe_in_one_work_folder_is_refused_until_the_first_is_gone(tmp_path):
+    script = f'recipes={shlex.quote(str(bundled("recipes")))} work=work; source "$recipes/setup.sh"; echo held; read -r'
+    (tmp_path / "first.sh").write_text(script)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": tmp_path, "env": ENVIRONMENT}
+    with subprocess.Popen(["bash", "first.sh"], **pipes) as first:
+        assert first.stdout.readline() == b"held\n"
+        assert "another recipe is running" in recipe("demo", tmp_path / "work", fails=True).stderr
+        first.kill()
+    with subprocess.Popen(["bash", "first.sh"], **pipes) as again:
+        assert again.stdout.readline() == b"held\n"
 
 
 def test_a_recipe_refuses_unknown_options_and_a_users_results(tmp_path):

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -13,8 +12,9 @@ from mlseg.alignment.sources import SourceSettings
 from mlseg.alignment.suspects import Verdict, judge
 from mlseg.features.audio import audio_info
 from mlseg.formats.ctm import ctm_line
-from mlseg.formats.datadir import Utterance, is_command
+from mlseg.formats.datadir import Utterance
 from mlseg.formats.spoken import Label, label_tiers
+from mlseg.formats.streams import is_command
 from mlseg.formats.textgrid import Interval, Tier, read_tiers, write_textgrid
 from mlseg.formats.transcripts import textgrid_beside
 from mlseg.language.lexicon import Lexicon
@@ -66,16 +66,18 @@ def write_labels(
         phones.writelines(collection.kept_ctm("phones.ctm"))
         for name, stretches in sorted(recordings.items()):
             spoken: dict[str, list[list[Label]]] = defaultdict(lambda: [[], []])
+            timed: tuple[list[tuple[str, Label]], ...] = ([], [])
             for stretch in stretches:
                 labels = stretch.labels(lexicon)
-                for tier, more in zip(spoken[stretch.utterance.speaker], labels, strict=True):
+                for tier, lines, more in zip(spoken[stretch.utterance.speaker], timed, labels, strict=True):
                     tier += more
+                    lines += [(stretch.utterance.channel, label) for label in more]
                 if settings.confidence and (stretch.item or stretch.failure):
                     verdicts.append(judge(stretch, labels[0]))
-            for file, tiers in zip((words, phones), zip(*spoken.values(), strict=True), strict=True):
-                file.writelines(
-                    ctm_line(name, *label[: 3 + settings.confidence]) + "\n" for label in sorted(chain(*tiers))
-                )
+            for file, lines in zip((words, phones), timed, strict=True):
+                for channel, label in sorted(lines):
+                    confidence = label.confidence if settings.confidence else None
+                    file.write(ctm_line(name, label.start, label.end, label.text, confidence, channel) + "\n")
             if settings.textgrids and any(stretch.item for stretch in stretches):
                 path, end = collection.grid_path(name), max(s.times()[-1] for s in stretches)
                 _write_grid(path, stretches[0].utterance, end, spoken, settings.confidence)

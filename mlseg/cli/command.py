@@ -75,7 +75,7 @@ def build_command(name: str, stage: Stage[Any]) -> click.Command:
         except MlsegError as error:
             raise click.ClickException(str(error)) from None
         if result is not None:
-            click.echo(str(result))
+            click.echo(str(result).encode(errors="surrogateescape"))  # a path need not be UTF-8
         sys.stdout.flush()
 
     # \b keeps click from re-wrapping the example.

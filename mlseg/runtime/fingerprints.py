@@ -61,7 +61,7 @@ def _index_state(scp: Path) -> str:
         return key, os.path.basename(value), target_state(_OFFSET.sub("", value))
 
     try:
-        return digest(entry(line) for _, line in read_lines(scp))
+        return digest(entry(line) for _, line in read_lines(scp, "surrogateescape"))
     except (MlsegError, ValueError):  # the stage says what is wrong with it, if it reads it
         return file_state(scp)
 

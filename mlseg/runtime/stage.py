@@ -10,6 +10,7 @@ from typing import Annotated, Any, Generic, TypeVar, cast, get_args, get_origin
 
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.fingerprints import digest
+from mlseg.runtime.once import stage_scope
 from mlseg.runtime.pool import start_workers
 from mlseg.runtime.record import Recorder
 from mlseg.runtime.run import Run, current_run
@@ -69,7 +70,7 @@ class Stage(Generic[R]):
     ) -> R:
         token = current_run.set(run)
         try:
-            with start_workers(jobs, scheduler) as workers:
+            with stage_scope(), start_workers(jobs, scheduler) as workers:
                 extra: dict[str, Any] = {"workers": workers} if self.parallel else {}
                 if self.settings is not Settings:
                     extra["settings"] = settings

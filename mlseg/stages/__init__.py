@@ -21,6 +21,7 @@ SUMMARIES = {
     "plot": "Draw a spectrogram with formant tracks.",
     "lang": "Make phone and word tables from a lexicon.",
     "lm": "Estimate an n-gram language model.",
+    "g2p": "Guess pronunciations for new words from a lexicon.",
     "init": "Make a first model: a flat start, or a tree from alignments.",
     "train": "Train a model by segmental EM.",
     "mmi": "Train a model discriminatively, by boosted MMI.",

@@ -42,7 +42,7 @@ def graph(
         if lm is not None:
             acceptor = read_lm(lm, lexicon, output)
         elif grammar is not None:
-            acceptor = read_grammar(grammar, lexicon.lookup)
+            acceptor = read_grammar(grammar, lexicon)
         built = GraphCompiler(trained).compile(acceptor)
         if lm is not None and len(acceptor.final) > 2:  # more states than the start and the empty history
             built = replace(built, ngrams=acceptor)

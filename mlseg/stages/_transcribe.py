@@ -8,6 +8,7 @@ from msgspec import structs
 
 from mlseg.corpus.bandwidth import native_rates, warn_if_narrow
 from mlseg.corpus.readers.folder import read_recordings
+from mlseg.features.audio import Channel
 from mlseg.formats.datadir import file_name
 from mlseg.formats.spoken import Transcript, join_transcripts, render, write_words_textgrid
 from mlseg.graph.graph import GRAPH_FILE, read_graph
@@ -29,7 +30,7 @@ class TranscribeSettings(SearchSettings, frozen=True, kw_only=True):
         Literal["text", "ctm", "srt", "json", "textgrid"], about("All but text have times; all but srt, confidences.")
     ] = "text"
     one_speaker: Annotated[bool, about("The files are all of one speaker, so adapt to them together.")] = False
-    channel: Annotated[int | None, about("Channel to read: 0 is left.  [default: a mix of those with sound]")] = None
+    channel: Channel = None
     allow_pipes: Annotated[bool, about("Run the shell commands in a data directory's wav.scp.")] = False
 
 
@@ -54,7 +55,7 @@ def transcribe(
     """Print the words in AUDIO: files, folders of them, or one data directory. MODEL is a recipe's final/ folder.
 
     One file gives its words; several give `NAME<TAB>WORDS` lines. A long recording is split at its pauses, and each
-    voice in it is adapted to apart.
+    voice in it is adapted to apart. `-` is standard input.
 
     Example:
       mlseg transcribe work/final hello.wav

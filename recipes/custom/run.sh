@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
-usage="Usage: $0 --train DATA [--test DATA] [--lexicon FILE] [--lm ARPA | --grammar FILE] [OPTIONS]
+usage="Usage: $0 --train DATA [--test DATA] [--lexicon FILE] [--add FILE] [--lm ARPA | --grammar FILE] [OPTIONS]
 
 Your own corpus, which is only read. DATA is a folder with a transcript beside each recording, a CSV or TSV table of
 them (see \`mlseg prepare --help\`), or a Kaldi data directory.
 
 Without --test, a tenth of the speakers is held out, and WORK/data/all has the whole corpus. Without a lexicon, words
 are spelt letter by letter. Without a language model or a grammar, a trigram is estimated from the training text.
---speaker, --tiers and --audio are those of \`mlseg prepare folder\`."
-inputs='--train --test --lexicon --lm --grammar --audio' needed='--train'
+--add is that of \`mlseg lang\`. --speaker, --tiers and --audio are those of \`mlseg prepare folder\`."
+inputs='--train --test --lexicon --add --lm --grammar --audio' needed='--train'
 options="$inputs --speaker --tiers"
-train='' test='' lexicon='' lm='' grammar='' speaker='' tiers='' audio='' work=work/custom
+train='' test='' lexicon='' add='' lm='' grammar='' speaker='' tiers='' audio='' work=work/custom
 recipes=$(cd "$(dirname "${BASH_SOURCE[0]:-recipes/custom/run.sh}")/.." && pwd)
 source "$recipes/setup.sh"
 
@@ -27,7 +27,8 @@ for n in "${!sources[@]}"; do
       ${speaker:+--speaker "$speaker"} ${tiers:+--tiers "$tiers"} ${audio:+--audio "$audio"}
   fi
 done
-mlseg check "${parts[@]}" ${lexicon:+--lexicon "$lexicon"} ${lm:+--lm "$lm"} ${grammar:+--grammar "$grammar"}
+mlseg check "${parts[@]}" ${lexicon:+--lexicon "$lexicon"} ${add:+--add "$add"} \
+  ${lm:+--lm "$lm"} ${grammar:+--grammar "$grammar"}
 
 stage 1 "features"
 mlseg mfcc "${parts[0]}" --config "$conf/mfcc.yaml" "$pipes"
