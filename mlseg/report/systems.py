@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlseg.graph.graph import GRAPH_FILE, read_graph
-from mlseg.language.scoring import Score
 from mlseg.model.model import read_model
 from mlseg.model.summary import count_parameters
 from mlseg.runtime.output import Output
@@ -39,19 +38,6 @@ def parameters_of(system: Path) -> int:
     """Those of the recogniser, and of any rescorer that follows it."""
     rescorer = system / "fit" / "parameters"
     return count_parameters(read_model(system / "tuned")) + (int(read_text(rescorer)) if rescorer.is_file() else 0)
-
-
-def result_row(system: str, score: Score, parameters: int, seconds: float) -> dict[str, str]:
-    return {
-        "system": system,
-        "wer": f"{score.wer.percent:.2f}",
-        "errors": str(score.wer.errors),
-        "words": str(score.wer.total),
-        "parameters": str(parameters),
-        "seconds": f"{seconds:.1f}",
-        "wer_low": f"{score.interval[0]:.2f}",
-        "wer_high": f"{score.interval[1]:.2f}",
-    }
 
 
 def write_final(output: Output, exp: Path, system: str) -> None:

@@ -22,6 +22,19 @@ class Row(msgspec.Struct, frozen=True):
     wer_high: float
 
 
+def result_row(system: str, score: Score, parameters: int, seconds: float) -> dict[str, str]:
+    return {
+        "system": system,
+        "wer": f"{score.wer.percent:.2f}",
+        "errors": str(score.wer.errors),
+        "words": str(score.wer.total),
+        "parameters": str(parameters),
+        "seconds": f"{seconds:.1f}",
+        "wer_low": f"{score.interval[0]:.2f}",
+        "wer_high": f"{score.interval[1]:.2f}",
+    }
+
+
 @dataclass(frozen=True)
 class Work:
     folder: Path

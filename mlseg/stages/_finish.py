@@ -7,7 +7,8 @@ from mlseg.formats.datadir import read_speakers, read_transcripts
 from mlseg.formats.results import check_system, row_line, table_text
 from mlseg.language.scoring import read_hypotheses, score_transcripts
 from mlseg.report.errors import write_details
-from mlseg.report.systems import parameters_of, result_row, seconds_taken, write_final
+from mlseg.report.systems import parameters_of, seconds_taken, write_final
+from mlseg.report.work import result_row
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import log
