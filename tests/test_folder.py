@@ -205,14 +205,12 @@ def test_file_names_that_are_not_utf8_work(run, tmp_path):
 
 def test_audacitys_frequency_lines_and_point_labels_are_no_words(prepare, tmp_path, caplog):
     record(tmp_path / "src/a.wav")
-    write(tmp_path / "src/a.txt", "0\t0.5\tone\n\\\t100.0\t900.0\n0.7\t0.7\tcough\n")
+    write(tmp_path / "src/a.txt", '"0"\t"5E-1"\t"one"\n\\\t100.0\t900.0\n0.7\t0.7\tcough\n')
     assert prepare("src") == [("a-0001", "src", 0, 0.5, ("one",))]
     assert "a.txt:3: this label is not used" in caplog.text
 
 
-@pytest.mark.parametrize(
-    "labels", ["0.1;0.6;one\n", "0.1,0.6,one\n", '"0.1"\t"0.6"\t"one"\n', "0.1\t0.6\tone\n1.0\t1,200.5\ttwo\n"]
-)
+@pytest.mark.parametrize("labels", ["0.1;0.6;one\n", "0.1,0.6,one\n", "0.1\t0.6\tone\n1.0\t1,200.5\ttwo\n"])
 def test_labels_that_a_spreadsheet_has_altered_are_not_taken_for_words(run, tmp_path, labels):
     record(tmp_path / "src/a.wav")
     write(tmp_path / "src/a.txt", labels)

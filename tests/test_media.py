@@ -106,6 +106,12 @@ def test_joined_files_are_read_whole(tmp_path, kind, second):
         assert 0.85 < best_match(half, sweep(16000, 2))[1] < 1.5
 
 
+def test_a_joined_part_that_cannot_be_read_is_named(tmp_path, caplog):
+    data = encoded(buzz(), 16000, "OGG/OPUS")
+    assert audio_info(file(tmp_path / "a.opus", data + data[:40])).seconds == 1
+    assert "a file joined on at 1.0 s cannot be read" in caplog.text
+
+
 def test_a_single_ogg_file_gives_libsndfiles_samples(tmp_path):
     utterance = file(tmp_path / "a.opus", encoded(buzz(), 16000, "OGG/OPUS"))
     expected = 32768 * soundfile.read(utterance.audio, dtype="float32")[0]

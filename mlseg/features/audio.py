@@ -23,7 +23,7 @@ _MAX_AMPLITUDE = 1e6
 _IDLE_CHANNEL_POWER = 1e-3  # of the loudest channel's
 _CLIPPED_SHARE = 0.01
 _CLIPPING_STRIDE = 7  # one sample in so many is looked at
-_LOWEST_CEILING = 500.0  # in fainter audio, a few values are all that there are
+_LOWEST_CEILING = 2560.0  # ten steps of 8-bit audio; below that, the peak is one of only a few values
 
 Channel = Annotated[
     int | None,
@@ -111,17 +111,18 @@ def _mix(blocks: Iterable[Samples], weights: Samples, audio: str) -> Iterator[Sa
     Clipping piles samples up at a ceiling, which is below full scale if the recording was turned down afterwards.
     Any other sound, even a pure tone, has more samples a little below its peak than at it.
     """
-    used = np.flatnonzero(weights)
-    at_ceiling, below, count = np.zeros(len(used)), np.zeros(len(used)), 0
+    used = weights.nonzero()[0].tolist()
+    at_ceiling, below, count = [0] * len(used), [0] * len(used), 0
     for block in blocks:
         count += len(some := block[::_CLIPPING_STRIDE])
         for place, channel in enumerate(used):
             sizes = np.abs(some[:, channel])
-            ceiling = min(max(float(sizes.max()), _LOWEST_CEILING), _FULL_SCALE)
-            at_ceiling[place] += (top := np.count_nonzero(sizes >= 0.98 * ceiling))
-            below[place] += np.count_nonzero(sizes >= 0.88 * ceiling) - top
+            if (ceiling := min(float(sizes.max()), _FULL_SCALE)) < _LOWEST_CEILING:
+                continue
+            at_ceiling[place] += (top := int(np.count_nonzero(sizes >= 0.98 * ceiling)))
+            below[place] += int(np.count_nonzero(sizes >= 0.88 * ceiling)) - top
         yield block[:, 0] if len(weights) == 1 else block @ weights
-    if (at_ceiling > np.maximum(below, max(_CLIPPED_SHARE * count, 10))).any():
+    if any(top > max(near, _CLIPPED_SHARE * count, 10) for top, near in zip(at_ceiling, below, strict=True)):
         problem = f"heavily clipped (over {_CLIPPED_SHARE:.0%} of the samples), so expect errors in words and formants"
         notice("clipped files", f"{audio}: {problem}")
 

@@ -146,7 +146,7 @@ def _seconds(cell: str, unit: float, place: str) -> float:
 def _check_commas(path: Path, records: list[tuple[int, list[str]]], positions: list[int]) -> None:
     """Where other times have a decimal point, the comma of 1,200 may well mark thousands."""
     times = [(number, cells[at].strip()) for number, cells in records for at in positions if at < len(cells)]
-    if any(re.search(r"\d\.\d", cell) for _, cell in times):
+    if any(re.fullmatch(r"\d*\.\d+", cell) for _, cell in times):
         for number, cell in times:
             if re.fullmatch(r"[1-9]\d?,\d{3}", cell):
                 raise MlsegError(f"{path}:{number}: `{cell}` is unclear beside times with a point; use no commas")

@@ -6,7 +6,7 @@ can be entered at an exact sample.
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any, NamedTuple
 
 import av
@@ -24,9 +24,9 @@ _FORMATS = (
 )
 _OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}
 _GUESSED_LENGTHS = ("aac", "ac3", "amr", "dss", "eac3", "loas", "mpeg", "mpegts")
-# A jump in the time stamps of this many seconds is lost sound, and becomes silence so that later times stay right.
-# Less is jitter. More is a new time line, as it is to the ffmpeg program.
-_GAP_SECONDS = (0.1, 10.0)
+# A jump in the time stamps between these sizes, in seconds, is lost sound. It becomes silence, so that later times stay
+# right. The upper one is the ffmpeg program's.
+_JITTER, _NEW_TIME_LINE = 0.1, 10.0
 _MAX_HOURS = 48
 _BLOCK = 1 << 16
 
@@ -75,11 +75,13 @@ def _promised_seconds(track: Any) -> float:
 
 
 def _frames(track: Any) -> Iterator[Any]:
-    """All that can be decoded. A bad packet is passed over, and a bad container ends the track."""
+    """All that can be decoded, with None for each bad packet. A bad container ends the track."""
     with suppress(av.FFmpegError):
         for packet in track.container.demux(track):
-            with suppress(av.FFmpegError):
+            try:
                 yield from packet.decode()
+            except av.FFmpegError:
+                yield None
 
 
 class _Writer:
@@ -93,42 +95,52 @@ class _Writer:
         self._layout = codec.layout if len(codec.layout.channels) == channels else f"{channels}c"
         self._file, self._rate, self._width = file, rate, channels * np.dtype(self.dtype).itemsize
         self._resampler: Any = None
+        self._waiting: Any = None
         self._source: tuple[object, ...] = ()
+        self.seconds = 0.0
 
-    @property
-    def seconds(self) -> float:
-        return self._file.tell() / self._width / self._rate
+    def _store(self, data: bytes | memoryview) -> None:
+        self.seconds += self._file.write(data) / self._width / self._rate
 
     def _put(self, frame: Any) -> None:
         for block in self._resampler.resample(frame):
-            self._file.write(memoryview(block.planes[0])[: block.samples * self._width])
+            self._store(memoryview(block.planes[0])[: block.samples * self._width])
 
     def flush(self) -> None:
         if self._source:
+            if self._waiting.samples:
+                self._put(self._waiting.read())
             self._put(None)
         self._source = ()
 
     def write(self, frame: Any) -> None:
         if (source := (frame.sample_rate, frame.layout.name, frame.format.name)) != self._source:
             self.flush()
-            self._source, self._resampler = source, av.AudioResampler(self._format, self._layout, self._rate, _BLOCK)
+            self._source, self._waiting = source, av.AudioFifo()
+            self._resampler = av.AudioResampler(self._format, self._layout, self._rate)
         frame.pts = None
-        self._put(frame)
+        self._waiting.write(frame)  # converting each small frame alone would take longer than decoding it
+        if self._waiting.samples >= _BLOCK:
+            self._put(self._waiting.read())
 
     def pause(self, seconds: float) -> None:
         self.flush()
-        self._file.write(bytes(round(seconds * self._rate) * self._width))
+        self._store(bytes(round(seconds * self._rate) * self._width))
 
 
 def _copy(track: Any, writer: _Writer, name: str) -> None:
     origin = expected = (track.container.start_time or 0) / av.time_base
+    after_fault = False
     for frame in _frames(track):
+        if frame is None:
+            after_fault = True
+            continue
         time = expected if frame.time is None else frame.time
-        if _GAP_SECONDS[0] < time - expected < _GAP_SECONDS[1]:
-            if expected > origin:  # sound that starts after the picture is no fault
+        if (0 if after_fault else _JITTER) < time - expected < _NEW_TIME_LINE:
+            if time - expected > _JITTER and expected > origin:  # sound may well start after the picture
                 notice("files with gaps", f"{name}: some of its sound is damaged or missing, and is read as silence")
             writer.pause(time - expected)
-        expected = time + frame.samples / frame.sample_rate
+        expected, after_fault = time + frame.samples / frame.sample_rate, False
         writer.write(frame)
         if writer.seconds > 3600 * _MAX_HOURS:
             raise MlsegError(f"{name}: a compressed recording may last {_MAX_HOURS} hours at most; divide it")
@@ -141,7 +153,14 @@ def decode(parts: Sequence[Stream], name: str, rate: int, channels: int) -> Deco
     try:
         file = scratch_file()
         for part in parts:
-            with _track(part, name) as track:
+            with ExitStack() as stack:
+                try:
+                    track = stack.enter_context(_track(part, name))
+                except MlsegError:
+                    if writer is None:
+                        raise
+                    notice("damaged parts", f"{name}: a file joined on at {writer.seconds:.1f} s cannot be read")
+                    continue
                 writer = writer or _Writer(file, track, rate, channels)
                 promised += _promised_seconds(track)
                 _copy(track, writer, name)

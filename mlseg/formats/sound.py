@@ -146,7 +146,8 @@ class Sound:
                 position += len(block)
                 yield block
             if position == last:
-                self._check_header(file)
+                if file.format not in ("FLAC", "OGG"):
+                    self._check_header(file)
                 return
         decoded = self._decode()
         width, step = self.channels * np.dtype(decoded.dtype).itemsize, _BLOCK_VALUES // self.channels

@@ -15,8 +15,8 @@ from mlseg.runtime.text import read_lines
 SUFFIXES = (".textgrid", ".lab", ".txt")  # where a recording has several, the earliest wins
 
 _NOTE = re.compile(r"\[[^][]{1,80}\]|<[^<>]{1,80}>|\{[^{}]{1,80}\}")
-_SECONDS = r" *(-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?) *"
-_AUDACITY = re.compile(rf"{_SECONDS}\t{_SECONDS}(?:\t(.*))?")
+_SECONDS = r' *"?(-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?)"? *'
+_AUDACITY = re.compile(rf'{_SECONDS}\t{_SECONDS}(?:\t(?:"([^"]*)"|(.*)))?')
 _FREQUENCIES = re.compile(r"\\\t[-\d.,]+\t[-\d.,]+")
 # Two times and then words, as other programs and spreadsheets write labels; or HTK's and TIMIT's whole numbers.
 _TIMED = re.compile(r'(?:"?\d[\d:]*+(?:[.,]\d++){1,3}"?[\s,;]+){2}\S*[^\W\d]|\d+\s+\d{5,}\s+\S*[^\W\d]')
@@ -74,10 +74,10 @@ def _audacity_labels(path: Path, lines: list[tuple[int, str]]) -> list[Interval]
         if not match:
             raise MlsegError(f"{path}:{number}: expected a label like the others: START, END and the words, with tabs")
         start, end = (float(time.replace(",", ".")) for time in match.groups()[:2])
-        if match[3] and start < end:
-            labels.append((start, end, match[3]))
+        if (text := match[3] or match[4]) and start < end:
+            labels.append((start, end, text))
         else:
-            reason = "it has no length" if match[3] else "it has no words"
+            reason = "it has no length" if text else "it has no words"
             notice("unused labels", f"{path}:{number}: this label is not used, since {reason}")
     return labels
 
