@@ -3,16 +3,19 @@
 import itertools
 import random
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
 from ngram_scorer import NgramScorer
 from samples import write
 
+from mlseg import MlsegError
 from mlseg.formats.dictionary import read_dictionary
 from mlseg.language import graphones, joint_sequence
 from mlseg.language.guessing import Guesser
 from mlseg.language.lexicon import Lexicon, read_lang
+from mlseg.language.new_words import guess_words
 from mlseg.language.ngram import estimate_ngrams
 from mlseg.model.model import read_model
 
@@ -126,6 +129,17 @@ def test_a_small_or_irregular_lexicon_gives_no_guesses(tmp_path, run, size, caus
     lexicon = write(tmp_path / "lexicon", lines(zip(spellings, sounds, strict=True)))
     result = run("g2p", lexicon, write(tmp_path / "list", spellings[0] * 3), tmp_path / "new", fails=True)
     assert cause in result.output and not (tmp_path / "new").exists()
+
+
+def test_rough_guesses_serve_a_few_words_but_not_most_of_the_training_data():
+    chance, words = random.Random(0), invented(310)
+    slips = [(word, " ".join(chance.choice([p, p, p, p, "B"]) for p in phones.split())) for word, phones in words[:300]]
+    lexicon, known, unknown = lexicon_of(slips), [*dict(words[:20])], [*dict(words[300:])]
+    new = guess_words(lexicon, Counter(unknown))
+    assert len(new.guessed) == len(unknown) and new.rough
+    new.check_for_training(lexicon.divide(known + unknown + ["[cough]"] * 50), "data")
+    with pytest.raises(MlsegError, match=r"67% of its words.*well enough"):
+        new.check_for_training(lexicon.divide(known[:5] + unknown), "data")
 
 
 def test_train_refuses_unknown_words_until_it_is_given_them(trained, tmp_path, run):

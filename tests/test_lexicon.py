@@ -32,6 +32,7 @@ def read(tmp_path):
         "A\t1\tAH\nA\t1.0\tEY\nCAFÉ\t1.0\t0.2\t1.3\t0.9\tK AE F EY\nNO\t1,0\tN OW\nTWO\t1\tT UW\n",
         "A [a] AH sp\nA [a] EY sp\nCAFÉ K AE F EY sp\nNO [] N OW sp\nNO N OW sil\nTWO T UW sp\n</s> [] sil\n",
         'A\t/AH/\nA\t[EY]\n"CAFÉ"\t"K AE F EY"\nNO\t/N OW/\nTWO\t/ T UW /\n',
+        "".join('"{}"\t"\uff11\uff0e\uff10"\t"{}"\n'.format(*line.split(" ", 1)) for line in CLEAN.splitlines()),
         "!SIL SIL\n<sil> sil\n<UNK> SPN\n<s>\n[noise] NSN\n++UM++ +UM+\n" + CLEAN,
     ],
 )
@@ -74,6 +75,8 @@ def test_ipa_and_phrases(read):
         ("NO N,OW\nTWO T,UW\n", "lexicon:1: put spaces between the phones"),
         ("".join(f"w{n}\t/wɜd{n}/\n" for n in range(200)), "lexicon:1: put spaces between the phones"),
         (CLEAN.encode("cp1252"), "lexicon:3: .* UTF-8"),
+        ("A 0.5 AH\nA NaN EY\nB 1.0 B IY\n", "lexicon:2: a probability must be a number"),
+        (CLEAN + "X \x1b[32mK S\n", "lexicon:6: .* control character"),
         ("# nothing\n", "no words"),
     ],
 )

@@ -7,6 +7,7 @@ import pytest
 from samples import write
 
 from mlseg.formats.arpa import read_arpa
+from mlseg.graph.grammar import read_grammar
 from mlseg.language.lexicon import Lexicon, read_lexicon
 from mlseg.language.scoring import score_transcripts
 from mlseg.language.spelling import Speller, missing_words, spelt_lexicon
@@ -54,6 +55,7 @@ def test_quotation_marks_and_elision_are_not_letters():
         "said": "s a i d",
         "go": "g o",
     }
+    assert spelt("İzmir'de ılık")["İzmir'de"] == "i z m i r d e"
     assert spelt("l'eau qu'il a") == {"l'eau": "l e a u", "qu'il": "q u i l", "a": "a"}
     assert set(spelt("‘k'an ma'a’\n'ts'i wa,' ha'")) == {"k'an", "ma'a", "ts'i", "wa", "ha'"}
     assert found("k'an ma'a ha", "ha' ‘k'an ma'a’") == "?ha' k'an ma'a"
@@ -176,6 +178,12 @@ def test_new_words_are_spelt_in_the_phones_of_an_earlier_release():
     phones = [lexicon.phones[phone] for phone in speller.phones("ˈt͡ʃékʰaːß'a˥z")]
     assert phones == ["ˈ", "t͡", "ʃ", "e", "k", "ʰ", "aː", "s", "s", "a", "<spn>"]
     assert speller.phones("да") == speller.phones("[man]") == ()
+
+
+def test_a_token_of_a_grammar_may_hold_several_words(tmp_path):
+    lexicon = vocabulary("go to 我 们")
+    joined, apart = (read_grammar(write(tmp_path / "g", text), lexicon) for text in ("Go-to 我们!", "go to 我 们"))
+    assert [word for word in joined.word if word] == [word for word in apart.word if word] == [2, 3, 5, 4]
 
 
 def test_words_that_look_like_comments_or_hold_odd_spaces(tmp_path):

@@ -13,12 +13,15 @@ Rows = list[tuple[int, str, list[str]]]
 
 _COMMENT = re.compile(r"(?:^#|^//|^;(?:;|\s|$)|\s#|\s;;|\s//).*")
 _BROKEN_WORD = re.compile(r"\S+(?:[\u00a0\u202f]\S+)+(?=[ \t])")
+_QUOTED_CELL = re.compile(r'(?<![^\t])"([^\t"]*)"(?![^\t])')
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
-_DECIMAL = re.compile(r"-?(?:\d*[.,]\d+(?:e[-+]?\d+)?|\d+e[-+]\d+)", re.IGNORECASE)
+_DECIMAL = re.compile(r"-?(?:\d*[.,\uff0e]\d+(?:e[-+]?\d+)?|\d+e[-+]\d+)", re.IGNORECASE)
 _STRESSED = re.compile(r"(A[AEHOWXY]|AXR|E[HRY]|I[HXY]|O[WY]|U[HWX])[012]", re.IGNORECASE)
 _ARPABET = re.compile(r"(A[AEHOWXY]|AXR|E[HRY]|I[HXY]|O[WY]|U[HWX])[012]?|[CDHJSTZ]H|NG|[BDFGKLMNPRSTVWYZ]|SIL|SPN")
 _HEADING = re.compile(r"[^\W\d_]{5,}|^ipa$", re.IGNORECASE)
 _SENTENCE_MARKERS = ("<s>", "</s>", "<eps>")
+_NOT_NUMBERS = frozenset({"NaN", "nan", "NA", "N/A", "n/a", "inf", "Inf", "-inf", "null", "NULL", "None"})
 _HEADING_LINES = 3
 _MAX_PHONES_IN_WORD = 200
 _MAX_WHOLE_WORD_UNITS = 100
@@ -65,9 +68,11 @@ def _split_rows(path: Path) -> Rows:
     _check_columns(path, lines)
     rows = []
     for number, line in lines:
+        if _CONTROL.search(line):
+            raise MlsegError(f"{path}:{number}: this line has a control character in it; save the file as plain text")
         if tabbed and "\t" in line:
             first, _, rest = line.partition("\t")
-            word, fields = "_".join(first.split()), rest.split()
+            word, fields = "_".join(first.split()), _QUOTED_CELL.sub(r"\1", rest).split()
         else:
             word, *fields = line.split()
         if fields and fields[0][0] == "[" and fields[0][-1] == "]" and len(fields) > 1:
@@ -99,11 +104,19 @@ def _check_layout(path: Path, rows: Rows) -> None:
             raise MlsegError(f"{path}:{number}: this looks like a heading, not a pronunciation; start it with #")
 
 
+def _check_probabilities(path: Path, rows: Rows) -> None:
+    """In a column of probabilities, a spreadsheet's stand-in for a missing number would pass for a phone."""
+    if 2 * sum(bool(fields and _DECIMAL.fullmatch(fields[0])) for _, _, fields in rows[:100]) > len(rows[:100]):
+        for number, _, fields in rows:
+            if fields and fields[0] in _NOT_NUMBERS:
+                raise MlsegError(f"{path}:{number}: a probability must be a number, not {fields[0]}")
+
+
 def _take_probability(fields: list[str], weighted: bool) -> float:
     """Remove the numbers before the phones, and return the first. A bare digit can also be a SAMPA phone."""
     numbers: list[float] = []
     while fields and (_DECIMAL.fullmatch(fields[0]) or (weighted and not numbers and fields[0].isdecimal())):
-        numbers.append(float(fields.pop(0).replace(",", ".")))
+        numbers.append(float(unicodedata.normalize("NFKC", fields.pop(0)).replace(",", ".")))
     return numbers[0] if numbers else 1.0
 
 
@@ -143,6 +156,7 @@ def read_dictionary(
     rows = _one_case(rows)
     seconds = [fields[0] for _, _, fields in rows if fields]
     weighted = all(second.isdecimal() or _DECIMAL.fullmatch(second) for second in seconds)
+    _check_probabilities(path, rows)
     entries = []
     for number, word, fields in rows:
         probability = _take_probability(fields, weighted)

@@ -80,6 +80,10 @@ class WordFinder:
     def _characters(self) -> set[str]:
         return set("".join(self._exact))
 
+    @cached_property
+    def _unspaced_beginnings(self) -> set[str]:
+        return {word[:end] for word in filter(has_unspaced, self._folded) for end in range(1, len(word) + 1)}
+
     def _match(self, word: str) -> int | None:
         """As written; in any case; or by a looser comparison, where one side cannot show the difference."""
         if (number := self._exact.get(word)) is not None:
@@ -130,8 +134,10 @@ class WordFinder:
         for first in reversed(range(len(spans))):
             costs[first], steps[first] = (costs[first + 1][0] + 1, costs[first + 1][1] + 1), (first + 1, -1)
             for last in range(first + 1, min(first + _MAX_PARTS, len(spans)) + 1):
-                cost = costs[last][0], costs[last][1] + 1
-                if cost <= costs[first] and (number := self._match(word[spans[first][0] : spans[last - 1][1]])):
+                text, cost = word[spans[first][0] : spans[last - 1][1]], (costs[last][0], costs[last][1] + 1)
+                if has_unspaced(text) and self._cased.fold(text) not in self._unspaced_beginnings:
+                    break
+                if cost <= costs[first] and (number := self._match(text)):
                     costs[first], steps[first] = cost, (last, number)
         words: list[Word] = []
         first = start = 0

@@ -19,7 +19,11 @@ _FOLDS = 5
 _WORDS_CHECKED = 200
 _WORDS_LEARNT_IN_CHECK = 5000
 _FEWEST_PHONES_CHECKED = 40
-MOST_PHONE_ERRORS = 0.3  # set by judgement: English reaches it with about 200 words
+# Guesses from English lexicons with up to half of their held-out phones wrong aligned the words of each half of
+# the TIMIT sample better than spoken noise did, and a shuffled lexicon's far worse. This leaves a margin for chance.
+_MOST_PHONE_ERRORS = 0.4
+# With 30% wrong, training mostly on guesses gave half as many errors again on AN4's held-out speakers.
+_MOST_PHONE_ERRORS_TO_TRAIN = 0.2
 
 
 class Check(NamedTuple):
@@ -30,7 +34,11 @@ class Check(NamedTuple):
 
     @property
     def passed(self) -> bool:
-        return self.phones >= _FEWEST_PHONES_CHECKED and self.errors <= MOST_PHONE_ERRORS * self.phones
+        return self.phones >= _FEWEST_PHONES_CHECKED and self.errors <= _MOST_PHONE_ERRORS * self.phones
+
+    @property
+    def is_rough(self) -> bool:
+        return self.errors > _MOST_PHONE_ERRORS_TO_TRAIN * self.phones
 
     def __str__(self) -> str:
         if self.phones < _FEWEST_PHONES_CHECKED:

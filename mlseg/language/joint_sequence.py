@@ -15,7 +15,7 @@ from mlseg.language.graphones import Graphone, Symbols
 from mlseg.language.ngram import END_ID, START_ID, kneser_ney
 
 # These were chosen on a held-out part of the nine tenths of CMUdict that the benchmark trains on.
-_ORDER = 8
+_ORDER = 7
 _DISCOUNT_SCALE = 1.1
 _HYPOTHESES = 16
 _BEAM = 10.0

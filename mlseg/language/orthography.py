@@ -44,7 +44,6 @@ _ANY_APOSTROPHE = regex.compile(f"[{APOSTROPHE_MARKS}{APOSTROPHE_LETTERS}]")
 _UNSPACED_CHARACTER = regex.compile(
     rf"(?=[{UNSPACED}])[\u0e40-\u0e44\u0ec0-\u0ec4]?\X"
 )  # some vowels are written first
-_UNSPACED_RUN = regex.compile(rf"(?:[{UNSPACED}]\p{{M}}*)+")
 _INVISIBLE_SPACE = regex.compile(rf"(?<=[{UNSPACED}])\u200b")
 _SPACE_IN_UNSPACED = regex.compile(rf"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")
 _BRACKET = regex.compile(r"[\[<{]")
@@ -105,6 +104,8 @@ def _apostrophe_is_letter(sentences: Iterable[Sequence[str]], types: Collection[
     if sum(not set(word).isdisjoint(APOSTROPHE_LETTERS[1:]) for word in marked) > len(marked) / 2:
         return True  # only the first of these forms is also used for elision
     free = {token.lower() for token in types if len(token) > 3} if words else set()
+    if casing_of(types) == "turkic":  # where an apostrophe comes between a name and its suffixes
+        words = {word for word in words if not word.partition("'")[0].istitle()}
     elided = [bool(_ELISION.fullmatch(word) or free.intersection(word.split("'"))) for word in map(str.lower, words)]
     return 2 * sum(elided) < len(elided)
 
@@ -124,10 +125,10 @@ def _lacks_spaces(sentences: Sequence[Sequence[str]], types: Collection[str]) ->
     """Whether a script that needs no spaces is written without them, or with them only between phrases."""
     if not has_unspaced("".join(types)):
         return False
-    tidied = list(map(tidy_tokens, sentences))
-    runs = _UNSPACED_RUN.findall(" ".join(chain.from_iterable(tidied)))
-    spaced = sum(sum(map(has_unspaced, tokens)) > 1 for tokens in tidied) > len(tidied) / 4
-    return not spaced or len(_UNSPACED_CHARACTER.findall("".join(runs))) > _LONGEST_MEAN_WORD * len(runs)
+    unspaced = [list(filter(has_unspaced, tidy_tokens(sentence))) for sentence in sentences]
+    tokens = list(chain.from_iterable(unspaced))
+    spaced = sum(len(each) > 1 for each in unspaced) > sum(map(bool, unspaced)) / 4
+    return not spaced or len(_UNSPACED_CHARACTER.findall("".join(tokens))) > _LONGEST_MEAN_WORD * len(tokens)
 
 
 @dataclass(frozen=True)

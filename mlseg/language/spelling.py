@@ -101,8 +101,8 @@ class Speller:
             size = next((size for size in range(len(key), 0, -1) if key[:size] in self._index), 0)
             if size:
                 yield self._index[key[:size]]
-            elif key[0].casefold() != key[0]:
-                yield from self._nearest(key[0].casefold())
+            elif (plain := key[0].upper().casefold()) != key[0]:  # a capital, ß or the dotless i
+                yield from self._nearest(plain)
             elif _FULL_LETTER.match(key):
                 yield NOISE
             key = key[size or 1 :]

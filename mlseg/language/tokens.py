@@ -66,8 +66,3 @@ def without_optional_marks(token: str) -> str:
 def is_note(word: str) -> bool:
     """Whether this is a note such as `[cough]` or `<laugh>`."""
     return bool(NOTE.fullmatch(word))
-
-
-def strip_punctuation(token: str, keep: str = "") -> str:
-    """Without the punctuation at its ends, other than the marks in `keep`."""
-    return token.strip("".join(set(regex.findall(r"[^\P{P}\[\]{}]", token)) - set(keep)))

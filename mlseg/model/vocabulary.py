@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from mlseg.language.lexicon import NOISE, RESERVED_PHONES, RESERVED_WORDS, Lexicon, Pronunciation, read_additions
-from mlseg.language.new_words import UNKNOWN_LETTERS, NewWords, guess_words
-from mlseg.language.spelling import Speller, missing_words
-from mlseg.language.tokens import is_note
+from mlseg.language.new_words import NewWords, guess_words
+from mlseg.language.spelling import missing_words
 from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
 from mlseg.runtime.errors import MlsegError
@@ -53,41 +52,29 @@ def with_lexicon(model: Model, path: Path) -> Model:
     return with_words(model, read_additions(path, model.lexicon), path)
 
 
-def with_guesses(model: Model, new: NewWords) -> Model:
+def _with_guesses(model: Model, new: NewWords) -> Model:
     index = {name: number for number, name in enumerate(model.lexicon.phones)}
     added = {word: [(tuple(index[name] for name in phones), probability)] for word, phones, probability in new.guessed}
     return _with_entries(model, added, {}) if added else model
 
 
 def with_new_words(
-    model: Model, sentences: Sequence[Sequence[str]], output: Output | None, stage: str, needed_in: Path | None = None
+    model: Model,
+    sentences: Sequence[Sequence[str]],
+    output: Output | None,
+    stage: str,
+    training_data: Path | None = None,
 ) -> Model:
     """With guesses for the sentences' unknown words. They are listed in STAGE.guessed, and the rest in STAGE.missing.
 
-    If the sentences are `needed_in` a folder of training data, most of their words must end up with a pronunciation.
+    If they are the sentences of `training_data`, most of their words must end up with a sound pronunciation.
     """
     new = guess_words(model.lexicon, missing_words(model.lexicon, sentences))
-    unknown = [(word, count) for word, count in new.missing.most_common() if not is_note(word)]
-    if needed_in and unknown:
-        lost = sum(count for _, count in unknown)
-        spoken = sum(len(model.lexicon.encode(sentence)) for sentence in sentences) - new.missing.total() + lost
-        if 2 * lost > spoken:
-            cause = UNKNOWN_LETTERS if new.guessed else new.basis
-            raise MlsegError(
-                f"{needed_in}: {lost / spoken:.0%} of its words, such as {unknown[0][0]}, are not in the model's "
-                f"lexicon and cannot be guessed ({cause}); give their pronunciations with --lexicon"
-            )
+    if training_data and new.basis:
+        new.check_for_training([word for each in sentences for word in model.lexicon.divide(each)], training_data)
     if output:
         new.report(output, f"{stage}.guessed", f"{stage}.missing", "--lexicon")
-    return with_guesses(model, new)
-
-
-def is_spelt(lexicon: Lexicon) -> bool:
-    return Speller(lexicon).share_spelt() == 1
-
-
-def with_spellings(model: Model, sentences: Sequence[Sequence[str]]) -> Model:
-    return with_new_words(model, sentences, None, "")
+    return _with_guesses(model, new)
 
 
 def _broadened(parameters: Parameters, phone_of_state: Array) -> Parameters:
