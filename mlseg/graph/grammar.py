@@ -3,7 +3,6 @@
 import math
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -108,8 +107,8 @@ class _Builder:
         return first, last, not words
 
 
-def read_grammar(path: Path, lexicon: Any) -> Acceptor:
-    builder, sentences = _Builder(getattr(lexicon, "__self__", lexicon)), []
+def read_grammar(path: Path, lexicon: Lexicon) -> Acceptor:
+    builder, sentences = _Builder(lexicon), []
     for number, line in read_lines(path):
         tokens = _TOKEN.findall(line.removesuffix(";"))
         try:

@@ -5,6 +5,7 @@ from mlseg.formats.datadir import read_speakers, read_transcripts
 from mlseg.formats.results import record_result
 from mlseg.language.scoring import Score, compare, read_hypotheses, score_transcripts
 from mlseg.report.errors import write_details
+from mlseg.report.work import result_row
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.settings import Settings, about
@@ -52,15 +53,5 @@ def score(
         with Output(details, "score", settings) as output:
             write_details(output, result)
     if results:
-        row = {
-            "system": system,
-            "wer": f"{result.wer.percent:.2f}",
-            "errors": str(result.wer.errors),
-            "words": str(result.wer.total),
-            "parameters": str(parameters),
-            "seconds": f"{seconds:.1f}",
-            "wer_low": f"{result.interval[0]:.2f}",
-            "wer_high": f"{result.interval[1]:.2f}",
-        }
-        record_result(results, row)
+        record_result(results, result_row(system, result, parameters, seconds))
     return result
