@@ -104,7 +104,7 @@ def test_no_file_of_the_user_s_is_replaced(run, wav, tmp_path):
     for _ in range(2):
         run("formants", wav, "--praat", tmp_path, "--csv", tmp_path / "five.csv")
     (tmp_path / "five.Formant").write_text("corrected")
-    assert "holds other tracks" in run("formants", wav, "--praat", tmp_path, fails=True).output
+    assert "has been edited" in run("formants", wav, "--praat", tmp_path, fails=True).output
     assert (tmp_path / "five.Formant").read_text() == "corrected"
 
 

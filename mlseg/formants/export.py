@@ -40,7 +40,7 @@ def write_praat(folder: Path, utterance: Utterance, table: Array) -> None:
     """Write `folder/ID.Formant`, with times that count from the start of the recording, as Praat shows it."""
     target = folder / f"{utterance.id.replace('/', '%2F')}.Formant"
     end = utterance.start + FRAME_SECONDS + SHIFT_SECONDS * (len(table) - 1)
-    with whole_file(target) as path:
+    with whole_file(target, Path(utterance.audio)) as path:
         write_formant(
             path,
             (utterance.start, end),
@@ -51,8 +51,6 @@ def write_praat(folder: Path, utterance: Utterance, table: Array) -> None:
             table[:, columns.MEASURED].astype(int),
             10 ** (table[:, columns.INTENSITY] / 10),
         )
-        if target.exists() and target.read_bytes() != path.read_bytes():
-            raise MlsegError(f"{target}: this file holds other tracks; move it away, or choose another folder")
 
 
 @contextmanager

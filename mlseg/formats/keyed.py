@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.moved import relocated
 from mlseg.runtime.text import not_utf8, read_lines
 
 Report = Callable[[str], None]
@@ -60,6 +61,6 @@ def locate(path: str, folder: Path) -> str:
         path = path[1:-1]
     path = os.path.expanduser(path)
     if os.path.isabs(path):
-        return path
+        return relocated(path, folder)
     nearby = not os.path.exists(path) and os.path.exists(folder / path)
     return str((folder / path if nearby else Path(path)).absolute())

@@ -11,12 +11,12 @@ from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
 
 
-@stage(source="src", writes="data")
+@stage(source="src", writes="data", always_runs=True)
 def prepare(kind: str, src: Path, data: Path, *, settings: CorpusSettings, workers: Workers) -> None:
     """Turn the corpus SRC into the data directory DATA: wav.scp, text, utt2spk and spk2utt.
 
     With the KIND `folder`, SRC is your own: a folder with a .txt, .lab or .TextGrid transcript beside each recording,
-    or a CSV or TSV table with the columns `audio` and `text`, and perhaps `speaker`, `start` and `end`.
+    or a CSV or TSV table with the columns `audio` and `text`, and perhaps `speaker`, `start`, `end` and `channel`.
 
     Otherwise KIND is an4, fsdd, librispeech, timit or demo. The audio stays where it is. The demo is synthetic speech,
     which is made in SRC, with a lexicon.txt, if that folder is missing or empty.
