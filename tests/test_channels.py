@@ -138,3 +138,17 @@ def test_kaldi_computes_our_features_from_our_directory_by_the_documented_steps(
     ours, theirs = read_index(data / "feats.scp"), read_index(tmp_path / "kaldi.scp")
     for key, entry in ours.items():
         np.testing.assert_allclose(read_entry(theirs[key]), read_entry(entry), atol=0.02)
+
+
+def test_each_speaker_is_aligned_and_transcribed_from_their_own_channel(run, trained, tmp_path):
+    pair = read_data(trained / "test")[::8][:2]
+    voices = [read_audio(each, 16000) / 32768 for each in pair]
+    length = max(map(len, voices))
+    soundfile.write(tmp_path / "call.wav", np.column_stack([np.pad(v, (0, length - len(v))) for v in voices]), 16000)
+    rows = "".join(f"call.wav,{side},{' '.join(each.words)}\n" for side, each in zip("AB", pair, strict=True))
+    run("prepare", "folder", write(tmp_path / "t.csv", f"audio,channel,text\n{rows}"), data := tmp_path / "data")
+    run("align", data, trained / "model", tmp_path / "out")
+    heard = run("transcribe", trained / "model", data, "--graph", trained / "graph", "--format", "ctm").stdout
+    expected = [["call", side, word] for side, each in zip("AB", pair, strict=True) for word in each.words]
+    for ctm in ((tmp_path / "out/words.ctm").read_text(), heard):
+        assert [[*fields[:2], fields[4]] for fields in map(str.split, ctm.splitlines())] == expected

@@ -165,3 +165,9 @@ def test_a_subset_carries_another_toolkits_features(tmp_path, run):
     run("subset", data, tmp_path / "part", "--speakers", "t")
     assert read_index(tmp_path / "part/feats.scp") == {"b": ("/x.ark", 90)}
     assert read_feature_settings(tmp_path / "part") is None and speakers(tmp_path / "part") == ["t"]
+
+
+def test_subset_names_the_lines_and_tables_that_it_leaves_out(tmp_path, run, caplog):
+    data = directory(make_data(tmp_path / "data", 1), {"text": "u00 A\nghost B\n", "spk2gender": "s0 f\n"})
+    run("subset", data, tmp_path / "copy")
+    assert "such as ghost, are not used" in caplog.text and "does not use them: spk2gender" in caplog.text

@@ -89,7 +89,7 @@ def test_praat_reads_the_formant_file(run, wav, tmp_path):
     (tmp_path / "segments").write_text("../part five 0.1 0.8\n")
     run("formants", tmp_path, "--praat", tmp_path / "praat")
     [(_, table)] = read_archive(tmp_path / "formants.ark")
-    [file] = (tmp_path / "praat").iterdir()
+    [file] = (tmp_path / "praat").glob("*.Formant")
     formant = parselmouth.read(str(file))
     np.testing.assert_allclose(formant.xs(), 0.1125 + 0.01 * np.arange(len(table)))
     assert formant.get_value_at_time(2, 0.4125) == pytest.approx(table[30, 1], abs=0.1)

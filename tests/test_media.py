@@ -127,8 +127,15 @@ def test_damage_in_the_middle_is_named_and_later_times_stay_right(tmp_path, capl
     np.testing.assert_allclose(samples[-16000:], 32768 * whole[-16000:], atol=1.01)
 
 
-def test_audio_past_the_headers_end_is_named(tmp_path, caplog):
-    read_audio(file(tmp_path / "a.wav", encoded(buzz(), 16000, "WAV") + bytes(64000)), 16000)
+def test_a_wav_file_is_read_past_a_length_that_was_not_kept_up_but_not_into_a_tag(tmp_path):
+    start, whole = (encoded(samples, 16000, "WAV/PCM_24") for samples in (buzz()[:1000], buzz()))
+    for data in (start + whole[len(start) :], whole + b"ID3" + bytes(9000)):
+        np.testing.assert_allclose(read_audio(file(tmp_path / "a.wav", data), 16000), 32768 * buzz(), atol=0.01)
+
+
+def test_bytes_that_no_chunk_of_a_wav_file_accounts_for_are_named(tmp_path, caplog):
+    start, whole = (encoded(np.zeros(count), 16000, "WAV") for count in (16000, 48000))
+    read_audio(file(tmp_path / "a.wav", whole[:8] + start[8:] + whole[len(start) :]), 16000)
     assert "ends the audio at 1.0 s, so the last 67% of the file is not read" in caplog.text
 
 

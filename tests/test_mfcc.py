@@ -153,11 +153,11 @@ def test_bad_files_are_listed_and_the_rest_are_unaffected(tmp_path, run):
     run("mfcc", tmp_path, "--jobs", 1)
     before = features(tmp_path)
     write(tmp_path / "u00.wav", b"")
-    write(tmp_path / "u02.wav", (tmp_path / "u02.wav").read_bytes()[:5000])
+    write(tmp_path / "u02.wav", (tmp_path / "u02.wav").read_bytes()[:20])
     soundfile.write(tmp_path / "u04.wav", np.zeros(300), 16000)
     run("mfcc", tmp_path, "--jobs", 3)
     failed = dict(line.split(" ", 1) for line in (tmp_path / "mfcc.failed").read_text().splitlines())
-    assert "empty" in failed["u00"] and "truncated" in failed["u02"] and "shorter than one frame" in failed["u04"]
+    assert "empty" in failed["u00"] and "damaged" in failed["u02"] and "shorter than one frame" in failed["u04"]
     assert features(tmp_path).keys() == before.keys() - failed.keys()
     for key, cepstra in features(tmp_path).items():
         np.testing.assert_array_equal(cepstra, before[key])

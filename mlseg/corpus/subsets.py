@@ -15,6 +15,7 @@ from mlseg.formats.keyed import write_keyed
 from mlseg.formats.stamp import ARCHIVES, check_fresh, write_stamp
 from mlseg.formats.streams import is_command
 from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.once import notice
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import log
 from mlseg.runtime.settings import Settings, about
@@ -23,6 +24,7 @@ from mlseg.runtime.text import read_text
 T = TypeVar("T")
 
 MIN_SPEAKERS = 4  # with fewer, a whole speaker is too much to lose
+_KALDI_TABLES = ("spk2gender", "utt2lang", "utt2uniq", "utt2dur", "utt2num_frames", "reco2dur", "stm", "glm")
 
 
 def _spread(items: Sequence[T], share: float) -> list[T]:
@@ -89,6 +91,8 @@ def write_subset(source: Path, folder: Path, utterances: Sequence[Utterance], se
     with Output(folder, "subset", settings) as output:
         write_data(output, utterances)
         _carry_own(source, output, utterances)
+    if others := [name for name in _KALDI_TABLES if (source / name).exists()]:
+        notice("tables left out", f"{source}: not copied, since mlseg does not use them: {', '.join(others)}")
     for stage, archive in ARCHIVES.items():
         if (source / f"{archive}.scp").exists():
             _carry(source, folder, utterances, stage)

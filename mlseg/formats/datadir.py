@@ -15,6 +15,7 @@ from typing import NamedTuple
 from mlseg.formats.keyed import Report, Row, locate, read_keyed, refuse, write_keyed
 from mlseg.formats.streams import audio_state, is_command, split_offset
 from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.once import notice
 from mlseg.runtime.output import Output
 
 _CHANNELS = "reco2file_and_channel"
@@ -148,6 +149,9 @@ def read_data(folder: Path, report: Report = refuse) -> list[Utterance]:
     for name, table in (("utt2spk", speakers), ("text", text)):
         if table and sources and sources.keys().isdisjoint(table):
             report(f"{folder / name}: none of its ids, such as {next(iter(table))}, is an utterance of this directory")
+        elif sources and (strays := sorted(table.keys() - sources.keys())):
+            problem = f"{len(strays)} of its ids, such as {strays[0]}, are not used, since they have no audio"
+            notice("tables with unused ids", f"{folder / name}: {problem}; `mlseg validate` lists them")
     words = {key: tuple(row.value.split()) for key, row in text.items()}
     return [
         Utterance(key, speakers.get(key, key), words=words.get(key), **sources[key]._asdict())

@@ -42,10 +42,11 @@ class Decoded(NamedTuple):
 
 
 @contextmanager
-def _track(stream: Stream, name: str) -> Iterator[Any]:
+def _track(stream: Stream, name: str, is_open_ended: bool = False) -> Iterator[Any]:
     """The first sound track that can be decoded."""
+    options = _OPTIONS | ({"ignore_length": "1"} if is_open_ended else {})
     try:
-        with av.open(Cursor(stream), "r", container_options=_OPTIONS, metadata_errors="ignore") as container:
+        with av.open(Cursor(stream), "r", container_options=options, metadata_errors="ignore") as container:
             tracks = [each for each in container.streams.audio if each.codec_context and each.codec_context.sample_rate]
             if not tracks:
                 cause = "has no sound track" if container.streams.video else "is damaged: it has no sound to decode"
@@ -147,15 +148,15 @@ def _copy(track: Any, writer: _Writer, name: str) -> None:
     writer.flush()
 
 
-def decode(parts: Sequence[Stream], name: str, rate: int, channels: int) -> Decoded:
-    """The parts' sound, end to end."""
+def decode(parts: Sequence[Stream], name: str, rate: int, channels: int, is_open_ended: bool) -> Decoded:
+    """The parts' sound, end to end. An open-ended WAV file is read on past the length in its header."""
     writer, promised = None, 0.0
     try:
         file = scratch_file()
         for part in parts:
             with ExitStack() as stack:
                 try:
-                    track = stack.enter_context(_track(part, name))
+                    track = stack.enter_context(_track(part, name, is_open_ended))
                 except MlsegError:
                     if writer is None:
                         raise

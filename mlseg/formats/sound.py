@@ -24,12 +24,14 @@ _UNKNOWN_LENGTH = 1 << 60  # libsndfile reports more frames than this for a stre
 _TOLERATED_SECONDS = 1.0
 # How each of these formats starts a file, and how far in; neither library reads on past a second such start.
 _STARTS = {b"OggS": (b"OggS\0\2", 0), b"fLaC": (b'fLaC\0\0\0"', 0), b"RIFF": (b"WAVEfmt ", 8)}
+_JOINABLE = ("FLAC", "OGG")  # those that libsndfile opens, though joined
 _MIN_PART_BYTES = 200  # starts that are closer than this are the tracks of one Ogg file
+_TAGS, _MAX_PADDING = (b"ID3", b"id3", b"TAG", b"APE", b"LIS"), 4096
 _WRONG_SIZE = re.compile(r"^ *(?:RIFF|data|SSND|riff|Riff size|Data Size) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
 _NO_CHUNK = re.compile(r"(?:Have 0 marker|Unknown chunk marker \(\w+\)) at position ([1-9]\d*)")
 
-_joins: Memo[list[int]] = Memo(64)
-_formats: Memo[tuple[int, int]] = Memo(64)
+_joins: Memo[list[int]] = Memo(10_000)
+_formats: Memo[tuple[int, int]] = Memo(10_000)
 _decoded: Memo["Decoded"] = Memo(64, 4 << 30, lambda decoded: decoded.samples.size)
 
 
@@ -50,11 +52,17 @@ def _bounds(stream: Stream) -> list[int]:
     return _joins.get(stream.key, search)
 
 
+def _outgrew_header(stream: Stream, head: bytes) -> bool:
+    """Whether a WAV file goes on, not with a tag, past the length in its header, as when its recorder lost power."""
+    end = 8 + int.from_bytes(head[4:8], "little")
+    return head[:4] == b"RIFF" and stream.size > end + _MAX_PADDING and not stream.read(end, 3).startswith(_TAGS)
+
+
 def _open_plain(stream: Stream) -> _SoundFile | None:
-    head = stream.read(0, 3)
-    if head == b"ID3" or head[0] == 0xFF:  # libsndfile only guesses at an MP3's length, and stops there
+    head = stream.read(0, 8)
+    if head.startswith((b"ID3", b"\xff")):  # libsndfile only guesses at an MP3's length, and stops there
         return None
-    if head in (b"Ogg", b"fLa") and len(_bounds(stream)) > 2:
+    if _outgrew_header(stream, head):
         return None
     try:
         # Without a name to go by, libsndfile judges by content, and takes no junk for headerless audio.
@@ -72,7 +80,7 @@ class Sound:
 
     def __init__(self, stream: Stream, name: str, file: _SoundFile | None) -> None:
         self._stream, self._name, self._file = stream, name, file
-        self._has_read = False
+        self._format, self._has_read = "" if file is None else file.format, False
         if file is None:
             from mlseg.formats.media import probe
 
@@ -107,21 +115,33 @@ class Sound:
         from mlseg.formats.media import decode
 
         self._file = None
-        decoded = _decoded.get(self._stream.key, lambda: decode(self._parts(), self._name, self.rate, self.channels))
+
+        def make() -> "Decoded":
+            parts = self._parts()
+            is_open_ended = len(parts) == 1 and _outgrew_header(self._stream, self._stream.read(0, 8))
+            return decode(parts, self._name, self.rate, self.channels, is_open_ended)
+
+        decoded = _decoded.get(self._stream.key, make)
         self._note_missing(decoded.missing)
         return decoded
+
+    def _plain(self) -> _SoundFile | None:
+        """The search for joins reads the whole file, so it waits until more than the rate is wanted."""
+        if self._file is not None and self._format in _JOINABLE and len(_bounds(self._stream)) > 2:
+            self._file = None
+        return self._file
 
     @property
     def frames(self) -> int:
         """The number of samples in a channel. For a FLAC file it is the header's word, until `check_end`."""
-        if self._file is not None:
-            return int(self._file.frames)
+        if (file := self._plain()) is not None:
+            return int(file.frames)
         decoded = self._decode()
         return decoded.samples.size // (self.channels * np.dtype(decoded.dtype).itemsize)
 
     def check_end(self) -> None:
-        if self._file is not None and self._file.format == "FLAC":
-            list(self.blocks(self.frames - 1, self.frames))
+        if self._format == "FLAC":
+            list(self.blocks(max(0, self.frames - 1), self.frames))
 
     def _plain_blocks(self, file: _SoundFile, position: int, last: int) -> Iterator[NDArray[Any]]:
         """These stop early at any damage."""
@@ -141,12 +161,12 @@ class Sound:
 
     def blocks(self, position: int, last: int) -> Iterator[NDArray[Any]]:
         """Blocks of (samples, channels): int16, or float32 with a full scale of 1."""
-        if (file := self._file) is not None:
+        if (file := self._plain()) is not None:
             for block in self._plain_blocks(file, position, last):
                 position += len(block)
                 yield block
             if position == last:
-                if file.format not in ("FLAC", "OGG"):
+                if self._format not in _JOINABLE:
                     self._check_header(file)
                 return
         decoded = self._decode()

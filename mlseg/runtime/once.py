@@ -48,8 +48,9 @@ class Memo(Generic[T]):
     def _trim(self) -> None:
         with _lock:
             slots = self._slots
-            while len(slots) > 1 and (len(slots) > self._count or sum(s.size for s in slots.values()) > self._room):
-                del slots[next(iter(slots))]
+            used = sum(slot.size for slot in slots.values()) if self._room < math.inf else 0
+            while len(slots) > 1 and (len(slots) > self._count or used > self._room):
+                used -= slots.pop(next(iter(slots))).size
 
     def clear(self) -> None:
         with _lock:
