@@ -169,6 +169,9 @@ class WordFinder:
     def _divide_token(self, token: str) -> Iterator[Word]:
         if not token.isascii() and _FOOTNOTE.search(token) and self._characters.isdisjoint("⁰¹²³⁴⁵⁶⁷⁸⁹"):
             token = _FOOTNOTE.sub("", token)
+        if token.isalnum() and not has_unspaced(token):
+            yield Word(compose(token), self._match(compose(token)))
+            return
         keep = bool(_APOSTROPHE.search(token)) and self.orthography.apostrophe_is_letter
         if (whole := self.find(token, keep)).number is not None:
             yield whole
