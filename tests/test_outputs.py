@@ -265,3 +265,12 @@ def test_tune_takes_a_siblings_lattices_but_not_another_models(run, trained, tmp
     run("tune", trained / "test/text", lattices, trained / "first", tmp_path / "sibling")
     error = run("tune", trained / "test/text", lattices, trained / "hmm", tmp_path / "other", fails=True).stderr
     assert "from another model" in error and not (tmp_path / "other").exists()
+
+
+def test_a_rerun_may_add_an_input_or_write_beside_one(run, trained, tmp_path):
+    run("lang", tmp_path / "lang", "--lexicon", trained / "audio/lexicon.txt")
+    run("lang", tmp_path / "lang", "--lexicon", trained / "audio/lexicon.txt", "--text", trained / "test/text")
+    folder = shutil.copytree(trained / "graph", tmp_path / "graph")
+    for beam in (9, 10):
+        run("decode", trained / "test", trained / "model", folder, folder, "--beam", beam)
+    assert "beam: 10" in (folder / "decode.yaml").read_text()

@@ -11,16 +11,16 @@ import subprocess
 import sys
 import tarfile
 import threading
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
+from msgspec import structs
 
 from mlseg import stages
 from mlseg.formats.datadir import read_transcripts
 from mlseg.lattice.folder import read_lattices
-from mlseg.lattice.lattice import NETWORK, WORD
-from mlseg.model.model import read_model
+from mlseg.model.model import read_model, write_model
 from mlseg.runtime.settings import bundled
 
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -110,11 +110,12 @@ def test_an4_can_be_pasted_into_a_shell_one_command_at_a_time(trained, tmp_path)
             assert shell.communicate("compgen -A function\n")[0].split() == ["fail", "stage"]
     assert results(work)["network"]["wer"] < 15
 
-    # The tuned weights reached the search and final/, and the network favours the words that were chosen.
+    # The tuned weights reached the search and final/, and the network can recognise with no help from the segments.
     lattices, final = read_lattices(work / "exp/network/decode"), read_model(work / "final")
     assert lattices.weights == final.weights != read_model(work / "exp/network/trained").weights
-    arcs = np.concatenate([lattice for _, lattice in lattices])
-    assert (arcs[arcs[:, WORD] > 0, NETWORK] > 0).mean() > 0.8
+    write_model(tmp_path / "model.npz", replace(final, weights=structs.replace(final.weights, trajectory=1e-4)))
+    stages.decode(work / "data/test", tmp_path / "model.npz", work / "final", tmp_path / "alone")
+    assert stages.score(work / "data/test/text", tmp_path / "alone/hyp.txt").wer.percent < 30
 
 
 @pytest.mark.parametrize(

@@ -103,3 +103,10 @@ def test_the_stages_before_the_chosen_one_let_an_edit_stand_unless_their_input_c
     next((work / "audio/test000").glob("*.wav")).unlink()
     assert "has been edited" in run(*prepare, fails=True).stderr
     assert edited.read_text() == mine
+
+
+def test_a_copy_stays_up_to_date_when_it_gets_features_of_its_own(skips, work):
+    steps = [("subset", work / "all", work / "copy"), ("mfcc", work / "copy", "--num-ceps", 10)]
+    assert [skips(*step) for step in steps * 2] == [False, False, True, True]
+    (work / "copy/feats.scp").unlink()
+    assert not skips(*steps[0])

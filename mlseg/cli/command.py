@@ -47,6 +47,13 @@ def _parameter(parameter: inspect.Parameter, stage: Stage[Any]) -> click.Paramet
     )
 
 
+def _print(text: str) -> None:
+    try:
+        click.echo(text)
+    except UnicodeEncodeError:  # a path need not be UTF-8
+        click.echo(text.encode(errors="surrogateescape"))
+
+
 def build_command(name: str, stage: Stage[Any]) -> click.Command:
     parameters = [_parameter(parameter, stage) for parameter in stage.parameters.values()]
     for field in msgspec.structs.fields(stage.settings):
@@ -75,7 +82,7 @@ def build_command(name: str, stage: Stage[Any]) -> click.Command:
         except MlsegError as error:
             raise click.ClickException(str(error)) from None
         if result is not None:
-            click.echo(str(result).encode(errors="surrogateescape"))  # a path need not be UTF-8
+            _print(str(result))
         sys.stdout.flush()
 
     # \b keeps click from re-wrapping the example.

@@ -30,7 +30,7 @@ from mlseg.runtime.ledger import (
     write_ledger,
 )
 from mlseg.runtime.locks import claim
-from mlseg.runtime.run import Run, current_run
+from mlseg.runtime.run import EXISTS, Run, current_run
 from mlseg.runtime.settings import Settings, dump_settings
 
 _IS_AN_INPUT = "is an input of this command"
@@ -76,6 +76,7 @@ class Output:
         self._run = current_run.get() or Run()
         # Files that are written in another stage's name are for that stage to replace, whatever its input.
         self.sources = self._run.places(self.folder) if stage == self._run.stage else ()
+        self._other_sources = tuple(Place.of(path, self.folder) for path in self._run.other_sources)
         self._ledger = folder_ledger(self.folder, stage)
         self._partial = self._ledger.with_suffix(".partial")
         self._names: dict[str, tuple[Place, ...]] = {}
@@ -103,7 +104,9 @@ class Output:
 
     def _check_sources(self) -> None:
         for name, entry in self._earlier.files.items() if self.sources else ():
-            if (lost := first_lost(entry.sources, self.sources)) and (self.folder / name).exists():
+            if (lost := first_lost(entry.sources, self.sources + self._other_sources)) and (
+                self.folder / name
+            ).exists():
                 raise MlsegError(
                     f"{self.folder}: holds what `mlseg {self._stage}` made from another input, {lost.absolute}; "
                     "move that away, or choose another output folder"
@@ -122,7 +125,9 @@ class Output:
 
     def _check(self, name: str) -> None:
         sources = () if name in self._superseded else self._names[name]
-        if (self.folder / name).exists() and (cause := self._objection(name, sources)):
+        if (self.folder / name).exists() and (
+            cause := self._objection(name, sources and sources + self._other_sources)
+        ):
             raise _refusal(self.folder / name, cause, "output folder")
 
     def path(self, name: str, source: Path | None = None) -> Path:
@@ -206,15 +211,18 @@ class Output:
             os.replace(self._partial / name, self.folder / name)
         os.replace(ledgers[1], self._ledger)
         for name in (*written, *gone):
-            self._run.written[self.folder / name] = _state(self.folder / name, written.get(name), self._run)
+            self._note(self.folder / name, written.get(name))
+
+    def _note(self, file: Path, entry: Written | None) -> None:
+        """For the run's record, in which an edit that was let stand must not pass for the stage's own work."""
+        if self._stage == self._run.stage:
+            is_edited = entry and self._run.keep and entry.is_edited(file)
+            self._run.written[file] = "edited" if is_edited else file_state(file)
+        elif entry:
+            self._run.written[file] = EXISTS
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._stack.__exit__(kind, error, trace)
-
-
-def _state(file: Path, entry: Written | None, run: Run) -> str:
-    """For the run's record. An edit that was let stand must not pass for the stage's own work."""
-    return "edited" if entry and run.keep and entry.is_edited(file) else file_state(file)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import msgspec
 
 from mlseg.runtime.fingerprints import code_state, digest, file_state, input_states
 from mlseg.runtime.ledger import HIDDEN, Place, encode, file_ledger, load
-from mlseg.runtime.run import Run
+from mlseg.runtime.run import EXISTS, Run
 
 log = logging.getLogger("mlseg")
 
@@ -90,8 +90,8 @@ class Recorder:
         return digest((file.name, state) for file, state in states if Place.of(file, folder).relative not in outputs)
 
     def _is_current(self, record: Record, folder: Path) -> bool:
-        paths, keep = self._paths(folder), self._run.keep
-        if record.settings != self._settings or not (keep or record.code == code_state()):
+        paths = self._paths(folder)
+        if record.settings != self._settings or not (self._run.keep or record.code == code_state()):
             return False
         if {name: len(each) for name, each in paths.items()} != {name: len(v) for name, v in record.paths.items()}:
             return False
@@ -100,11 +100,15 @@ class Recorder:
             return False
         # An index into another folder's archive names it in full, so it is written again after a move.
         points_away = any(n.endswith(".scp") and f"{n[:-4]}.ark" not in record.outputs for n in record.outputs)
-        if points_away and any(now.absolute != then.absolute for now, then in pairs):
+        before = {place.absolute for places in record.paths.values() for place in places}
+        if points_away and any(place.absolute not in before for place in self._run.places(folder)):
             return False
-        if keep:
-            return all((folder / name).is_file() for name, state in record.outputs.items() if state)
-        return all(file_state(folder / name) == state for name, state in record.outputs.items())
+        return all(self._is_intact(folder / name, state) for name, state in record.outputs.items())
+
+    def _is_intact(self, file: Path, state: str) -> bool:
+        if self._run.keep or state == EXISTS:
+            return file.is_file() or not state
+        return file_state(file) == state
 
     def call(self, function: Callable[[], Any], force: bool) -> Any:
         """The function's result, or the text that it returned before."""

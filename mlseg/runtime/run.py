@@ -8,14 +8,16 @@ from pathlib import Path
 
 from mlseg.runtime.ledger import Place
 
-# What a stage reads from a folder that it is given, and might also write.
-_READ_FROM_A_FOLDER = ("model.npz", "lat.ark")
+# The file that a stage reads from the folder in each of these parameters, and that it might also write.
+_MAIN_FILES = {"model": "model.npz", "start": "model.npz", "earlier": "model.npz", "lattices": "lat.ark"}
+EXISTS = "exists"  # the state that is recorded for a file that another stage may rewrite
 
 
 @dataclass
 class Run:
     stage: str = ""
     sources: tuple[Path, ...] = ()  # the principal input
+    other_sources: tuple[Path, ...] = ()  # inputs that would have been principal, had `sources` not been given
     inputs: dict[str, tuple[Path, ...]] = field(default_factory=dict)  # by parameter, as are the outputs
     outputs: dict[str, tuple[Path, ...]] = field(default_factory=dict)
     keep: bool = False  # whether the output stands in spite of edits to it, or to mlseg's code
@@ -24,11 +26,12 @@ class Run:
 
     @cached_property
     def _input_paths(self) -> set[str]:
-        return {os.path.realpath(path) for paths in self.inputs.values() for path in paths}
+        named = [path for paths in self.inputs.values() for path in paths]
+        inside = [path / file for name, file in _MAIN_FILES.items() for path in self.inputs.get(name, ())]
+        return set(map(os.path.realpath, named + inside))
 
     def reads(self, file: Path) -> bool:
-        from_folder = file.name in _READ_FROM_A_FOLDER and os.path.realpath(file.parent) in self._input_paths
-        return from_folder or os.path.realpath(file) in self._input_paths
+        return os.path.realpath(file) in self._input_paths
 
     def places(self, folder: Path) -> tuple[Place, ...]:
         """The sources, as seen from an output folder."""

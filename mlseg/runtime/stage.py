@@ -57,9 +57,11 @@ class Stage(Generic[R]):
             if takes_path(self.parameters[name]) and value is not None:
                 paths[name] = tuple(map(Path, value if isinstance(value, tuple) else [value]))
                 call.arguments[name] = paths[name] if isinstance(value, tuple) else paths[name][0]
+        first, *others = [paths[name] for name in self.source if name in paths] or [()]
         return Run(
             self.function.__name__,
-            sources=next((paths[name] for name in self.source if name in paths), ()),
+            sources=first,
+            other_sources=tuple(chain(*others)),
             inputs={name: given for name, given in paths.items() if name in self.source or name not in self.writes},
             outputs={name: paths[name] for name in self.writes if name in paths},
             keep=_is_set("MLSEG_KEEP"),
