@@ -274,3 +274,13 @@ def test_a_rerun_may_add_an_input_or_write_beside_one(run, trained, tmp_path):
     for beam in (9, 10):
         run("decode", trained / "test", trained / "model", folder, folder, "--beam", beam)
     assert "beam: 10" in (folder / "decode.yaml").read_text()
+
+
+def test_a_pipe_is_never_the_same_input_twice(tmp_path):
+    def estimate(text):
+        command = [sys.executable, "-m", "mlseg", "lm", "--plain", "/dev/stdin", tmp_path / "lm.arpa"]
+        return subprocess.run(command, input=text, capture_output=True, text=True)
+
+    assert estimate("ONE\n").returncode == 0
+    assert "another input, /dev/stdin" in estimate("TWO\n").stderr
+    assert "TWO" not in (tmp_path / "lm.arpa").read_text()

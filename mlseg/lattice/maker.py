@@ -33,7 +33,14 @@ def describe_maker(model: Model) -> str:
     return "".join(f"{name}: {value}\n" for name, value in _traits(model).items())
 
 
-def _inferred_traits(lattices: Lattices, model: Model) -> dict[str, str]:
+def _refusal(lattices: Lattices, path: Path, cause: str) -> MlsegError:
+    return MlsegError(
+        f"{lattices.folder}: these lattices are from another model than {path} ({cause}); "
+        "decode with that model, or one trained from it"
+    )
+
+
+def _inferred_traits(lattices: Lattices, model: Model, path: Path) -> dict[str, str]:
     """0.2.0 did not say, but its weights show a network, and the best paths beside the lattices show the tree."""
     traits = {"network": "yes"} if lattices.weights.network else {}
     if (paths := lattices.folder / "ali.ark").is_file():
@@ -41,7 +48,7 @@ def _inferred_traits(lattices: Lattices, model: Model) -> dict[str, str]:
             alignments = [flat.reshape(-1, COLUMNS) for _, flat in read_archive(paths) if len(flat)]
             check_alignments(alignments, model.tree, model.settings, 2**31 - 1)
         except ValueError:
-            traits["tree"] = "another"
+            raise _refusal(lattices, path, "their best paths do not fit its tree and segments") from None
     return traits
 
 
@@ -50,10 +57,7 @@ def check_maker(lattices: Lattices, model: Model, path: Path) -> None:
     if (file := lattices.folder / MAKER_FILE).is_file():
         theirs = {name: value for _, line in read_lines(file) for name, _, value in [line.partition(": ")]}
     else:
-        theirs = _inferred_traits(lattices, model)
+        theirs = _inferred_traits(lattices, model, path)
     for name, own in _traits(model).items():
         if theirs.get(name, own) != own:
-            raise MlsegError(
-                f"{lattices.folder}: these lattices are from another model than {path} "
-                f"({name}: {theirs[name]}, against {own}); decode with that model, or one trained from it"
-            )
+            raise _refusal(lattices, path, f"{name}: {theirs[name]}, against {own}")

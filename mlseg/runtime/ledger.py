@@ -20,26 +20,27 @@ class Place(msgspec.Struct, frozen=True, array_like=True):
     """A path as seen from an output folder, so that it is known again whether or not the two have moved together."""
 
     absolute: str
-    relative: str
+    relative: str  # empty for a pipe, which is never the same input twice
 
     @classmethod
     def of(cls, path: str | Path, folder: Path) -> "Place":
-        is_stream = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-        absolute = os.path.abspath(path) if is_stream else os.path.realpath(path)  # a pipe has no lasting real name
+        if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+            return cls(os.path.abspath(path), "")
+        absolute = os.path.realpath(path)
         try:
             return cls(absolute, os.path.relpath(absolute, os.path.realpath(folder)))
         except ValueError:  # on another drive
             return cls(absolute, absolute)
 
     def matches(self, other: "Place") -> bool:
-        return self.absolute == other.absolute or self.relative == other.relative
+        return bool(self.relative) and (self.absolute == other.absolute or self.relative == other.relative)
 
 
 class Places:
     """A set of places, in which a place is found by either of its forms."""
 
     def __init__(self, places: Iterable[Place]) -> None:
-        self._forms = {form for place in places for form in (place.absolute, place.relative)}
+        self._forms = {form for place in places if place.relative for form in (place.absolute, place.relative)}
 
     def __contains__(self, place: Place) -> bool:
         return place.absolute in self._forms or place.relative in self._forms
