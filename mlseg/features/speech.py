@@ -25,6 +25,9 @@ _SURELY_NOT = -2.0  # log-odds
 _FRAMES_A_WORD = 8  # nobody speaks faster
 _SPEECH_LEVEL = 0.3  # of the way from an utterance's quiet frames to its loud ones
 _SYLLABLE_FRAMES = 40  # so many frames of speech hold the peak of a syllable
+_PHRASE_PAUSE, _SHORTEST_PHRASE = 15, 15  # frames
+_PAUSE_SPREAD = 1.5  # in log energy: how far the frames of a pause rise above its quietest
+_FEW_FRAMES = 100  # so little may be a breath or an aside, and is at another level only if its background is too
 _LEVEL_CHANGE = 4.0  # in log energy (17 dB): syllables' peaks seldom fall so far unless the speaker or gain changes
 
 
@@ -72,13 +75,14 @@ def detect_speech(cepstra: Array, settings: MfccSettings | None) -> Speech:
     if settings is None:
         return Speech(*np.ones((2, len(cepstra)), bool))
     odds, level, sound = speech_odds(cepstra, settings), cepstra[:, 0], _has_sound(cepstra)
+    spoken = (odds[:, SPOKEN] > 0) & sound
     odds += _BRIEF_DOUBT * (len(cepstra) <= _BRIEF)
-    kept, spoken = odds[:, NEAR] > 0, (odds[:, SPOKEN] > 0) & sound
+    kept = odds[:, NEAR] > 0
     for begin, end in spans_of(kept):
         kept[begin:end] = np.count_nonzero(odds[begin:end, SPOKEN] > _SURE) >= min(_SURE_FRAMES, len(kept) / 2)
     spoken &= kept
-    if not spoken.any():
-        return Speech(spoken, spoken)
+    if not kept.any():
+        return Speech(kept, spoken)
     for begin, end in spans_of(~kept):
         if end - begin < _LONG_PAUSE:
             around = slice(max(0, begin - _LONG_PAUSE), end + _LONG_PAUSE)
@@ -102,36 +106,55 @@ def louder_frames(cepstra: Array, kept: Array) -> Array:
     return kept & (cepstra[:, 0] >= quiet + _SPEECH_LEVEL * (loud - quiet))
 
 
-def _level_changes(level: Array, spoken: Array) -> list[int]:
-    """The frames at which the speech passes between its two most distinct levels, if those are far apart."""
-    frames, width = spoken.nonzero()[0], _SYLLABLE_FRAMES
-    if len(frames) < 1.5 * width or np.ptp(peaks := window_maxima(level[frames], width)) < _LEVEL_CHANGE:
-        return []
-    # A morphological closing fills the dips between syllables, and leaves a step where it was.
-    envelope = -window_maxima(-peaks.take(np.arange(1 - width, len(frames)), mode="clip"), width)
-    # Otsu's threshold gives the two classes with the most variance between them.
-    sums, counts = np.sort(envelope).cumsum(dtype=float), np.arange(1, len(frames))
+def _syllable_peaks(level: Array, spoken: Array) -> tuple[Array, Array]:
+    """The frames of each phrase, and their envelope: a morphological closing, which fills dips but keeps steps."""
+    phrases: list[Span] = []
+    for begin, end in spans_of(spoken):
+        phrases.append((phrases.pop()[0] if phrases and begin - phrases[-1][1] < _PHRASE_PAUSE else begin, end))
+    frames, envelope = [np.empty(0, int)], [np.empty(0, level.dtype)]
+    for begin, end in phrases:
+        if (count := end - begin) >= _SHORTEST_PHRASE:
+            width = min(count, _SYLLABLE_FRAMES)
+            peaks = window_maxima(level[begin:end], width).take(np.arange(1 - width, count), mode="clip")
+            frames.append(np.arange(begin, end))
+            envelope.append(-window_maxima(-peaks, width))
+    return np.concatenate(frames), np.concatenate(envelope)
+
+
+def _parting_level(envelope: Array) -> float | None:
+    """Halfway between the means of Otsu's two classes, if they are far enough apart to be a change of level."""
+    if not len(envelope) or envelope.max() - envelope.min() < _LEVEL_CHANGE:
+        return None
+    sums, counts = np.sort(envelope).cumsum(dtype=float), np.arange(1, len(envelope))
     lower, upper = sums[:-1] / counts, (sums[-1] - sums[:-1]) / counts[::-1]
     best = ((upper - lower) ** 2 * counts * counts[::-1]).argmax()
-    if (step := upper[best] - lower[best]) < _LEVEL_CHANGE:
+    return (lower[best] + upper[best]) / 2 if upper[best] - lower[best] >= _LEVEL_CHANGE else None
+
+
+def _level_changes(level: Array, speech: Speech) -> list[int]:
+    """The frames at which the speech passes between its two most distinct levels, if those are far apart."""
+    frames, envelope = _syllable_peaks(level, speech.spoken)
+    if (parting := _parting_level(envelope)) is None:
         return []
-    high = envelope > lower[best] + step / 2
-    runs = [(begin, end) for begin, end in sorted(spans_of(high) + spans_of(~high)) if end - begin >= width // 2]
-    changes = []
+    high, changes = envelope > parting, []
+    runs = [(a, b - 1) for a, b in sorted(spans_of(high) + spans_of(~high)) if b - a >= _SHORTEST_PHRASE]
     for before, after in pairwise(runs):
-        if high[before[0]] == high[after[0]]:
+        if (falls := high[before[0]]) == high[after[0]]:
             continue
-        # The background changes with the gain, so the change is put where it does: at the best step between the two.
-        first, last = frames[max(before[0], before[1] - width)], frames[min(after[1] - 1, after[0] + width)]
-        falls = high[before[0]]
-        quiet = (
-            level[frames[after[0]] : frames[after[1] - 1]] if falls else level[frames[before[0]] : frames[before[1]]]
-        )
-        floor, between = min(_quiet_and_loud(quiet)[0], level[first:last].min() + 1), level[first:last]
-        excess = np.where(spoken[first:last], 0, (between - floor - step / 2).clip(-1, 1))
-        excess += spoken[first:last] * np.where(high[np.searchsorted(frames, np.arange(first, last))], 0.5, -0.5)
-        changes.append(first + 1 + int((excess.cumsum() * (1 if falls else -1)).argmax()))
-    return sorted(set(changes))
+        # The quiet side takes as much of the pause between them as is no louder than its own background.
+        first, last = frames[before[1]], frames[after[0]]
+        quiet = slice(first, frames[after[1]] + 1) if falls else slice(frames[before[0]], last + 1)
+        floor = _quiet_and_loud(level[quiet][speech.kept[quiet]])[0]
+        excess = (level[first:last] - floor - _PAUSE_SPREAD).clip(-1, 1) * speech.kept[first:last]
+        changes.append(int(first + 1 + (excess.cumsum() * (1 if falls else -1)).argmax()))
+    parts = [slice(*span) for span in pairwise([0, *changes, len(level)])]
+    floors = [_quiet_and_loud(level[part][speech.kept[part]])[0] for part in parts]
+    few = [np.count_nonzero(speech.spoken[part]) < _FEW_FRAMES for part in parts]
+    return [
+        change
+        for n, change in enumerate(changes)
+        if not (few[n] or few[n + 1]) or abs(floors[n] - floors[n + 1]) > 2 * _PAUSE_SPREAD
+    ]
 
 
 def even_stretches(cepstra: Array, speech: Speech, settings: MfccSettings) -> list[Span]:
@@ -139,7 +162,7 @@ def even_stretches(cepstra: Array, speech: Speech, settings: MfccSettings) -> li
     level, stretches, waiting = frame_levels(cepstra, settings), [], [(0, len(cepstra))]
     while waiting:
         begin, end = waiting.pop()
-        if changes := _level_changes(level[begin:end], speech.spoken[begin:end]):
+        if changes := _level_changes(level[begin:end], speech.part(begin, end)):
             waiting += pairwise([begin, *(begin + change for change in changes), end])
         else:
             stretches.append((begin, end))

@@ -140,5 +140,5 @@ def split_by_voice(cepstra: Array, speech: Speech) -> list[tuple[int, int, int]]
         (int(run[0]), int(run[-1]) + 1, voice)
         for begin, end, voice in _turns(cepstra[frames], speech.kept[frames])
         for run in np.split(frames[begin:end], np.flatnonzero(np.diff(frames[begin:end]) > 1) + 1)
-        if speech.spoken[run].any()
+        if speech.kept[run].any()
     ]
