@@ -19,7 +19,7 @@ Span = tuple[int, int]  # a first frame, and the one after the last
 
 _FLAT = 1e-2  # the largest cepstrum of a spectrum that lies at the floor
 _SURE, _SURE_FRAMES = 1.0, 8  # a stretch is speech if this many of its frames have these log-odds of being in a word
-_BRIEF, _BRIEF_DOUBT = 150, 3.0  # in so few frames a lone word gives little evidence, so its log-odds are raised
+_BRIEF, _BRIEF_DOUBT = 150, 1.5  # in so few frames a lone word gives little evidence, so its log-odds are raised
 _LONG_PAUSE = 100  # frames; a shorter stretch without speech is a gap only if it is surely some other, loud, sound
 _SURELY_NOT = -2.0  # log-odds
 _FRAMES_A_WORD = 8  # nobody speaks faster

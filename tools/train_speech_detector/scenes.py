@@ -75,6 +75,25 @@ def _excerpt(rng, clips, frames):
     return clip[(start + rate * np.arange(frames)).astype(int) % len(clip)]
 
 
+def _moving(rng, power):
+    """Through a filter that drifts or swings: a comb, as a passing source makes with its echo, notches, or a wah."""
+    cycles = between(rng, 0.1, 4) / 100 * np.arange(len(power)) + rng.random()
+    knots = rng.uniform(-1, 1, int(3 * cycles[-1]) + 2)
+    wandering = np.interp(3 * cycles, np.arange(len(knots)), knots)
+    course = pick(rng, [np.sin(2 * np.pi * cycles), 4 * np.abs(cycles % 1 - 0.5) - 1, wandering])
+    course, centres, kind = course.astype(np.float32)[:, None], CENTRES.astype(np.float32), rng.random()
+    if kind < 0.65:
+        delay = between(rng, 2e-4, 5e-3) * (1 + min(1, rng.uniform(0.3, 1.4)) * course)
+        blurred = np.exp(-2 * (delay * (30 + centres / 25)) ** 2)  # a band averages over teeth that are close
+        gains = (
+            1 + pick(rng, [-1, 1]) * rng.uniform(0.6, 0.97) * blurred * np.cos(2 * np.pi * delay * centres)
+        ) ** pick(rng, [1, 1, -1])
+    else:
+        ratio = centres / (between(rng, 300, 2500) * np.exp(rng.uniform(0.3, 1.2) * course))
+        gains = 1 / ((1 - ratio**2) ** 2 + (ratio / between(rng, 0.7, 5)) ** 2) + between(rng, 1e-5, 0.3)
+    return _with_bands(power, power[:, :-1] * gains)
+
+
 def _other(rng, banks, frames):
     """Noise or music, with a mean energy of about one."""
     if rng.random() < 0.45:
@@ -82,6 +101,11 @@ def _other(rng, banks, frames):
     else:
         sources = [banks.noises] * pick(rng, [1, 1, 1, 2])
     power = sum(_excerpt(rng, clips, frames) * np.float32(between(rng, 0.1, 1)) for clips in sources)
+    if rng.random() < 0.25:
+        if rng.random() < 0.6:
+            power += _excerpt(rng, banks.hiss, frames) * np.float32(between(rng, 0.1, 30))
+        swell = np.sin(between(rng, 0.005, 0.3) * np.arange(frames) + rng.uniform(0, 7))[:, None]
+        power = _moving(rng, power) * np.float32((1 + rng.uniform(0, 0.9) * swell) ** 2)
     if rng.random() < 0.5:
         power += _excerpt(rng, banks.hiss, frames) * np.float32(between(rng, 1e-6, 0.1))
     power = _channel(rng, power, 2.5) if rng.random() < 0.7 else power
@@ -115,7 +139,11 @@ def _speech(rng, banks, frames):
     dwell = np.full(len(power), pick(rng, [1, between(rng, 0.75, 1.6)]), float)
     if rng.random() < 0.1:  # drawn-out vowels
         dwell[power[:, -1] > 0.4 * ndimage.maximum_filter1d(power[:, -1], 60)] *= between(rng, 1.5, 6)
+    elif rng.random() < 0.05:  # one vowel held for up to three seconds
+        peak = (power[:, -1] * spoken).argmax()
+        dwell[max(0, peak - 3) : peak + 4] = rng.uniform(5, 40)
     times = np.interp(np.arange(int(dwell.sum())), dwell.cumsum(), np.arange(len(power)))
+    times = (times + (dwell[times.astype(int)] > 5) * rng.uniform(-1, 1, len(times))).clip(0, len(power) - 1)
     inside = spoken[times.round().astype(int)]
     starts, ends = (np.flatnonzero(np.diff(inside, prepend=False, append=False))[side::2] for side in (0, 1))
     first, trim = rng.integers(len(starts)), pick(rng, [3, 30, 100, 100])
