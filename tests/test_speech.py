@@ -8,10 +8,11 @@ import soundfile
 import soxr
 
 from mlseg.corpus.corpus import read_corpus
+from mlseg.features import speech_network
 from mlseg.features.cepstra import MfccSettings, compute_cepstra
 from mlseg.features.cmvn import cepstral_stats, levelled
 from mlseg.features.speech import detect_speech, even_stretches, louder_frames
-from mlseg.features.speech_network import window_maxima
+from mlseg.features.speech_network import speech_odds, window_maxima
 from mlseg.formats.archive import ArchiveWriter, read_archive
 from mlseg.formats.datadir import read_data, read_transcripts
 from mlseg.language.wer import edit_distance
@@ -149,7 +150,7 @@ def test_a_transcript_is_aligned_even_where_no_speech_was_found(run, final, tmp_
 
 def test_levelling_equals_adding_the_gain_to_the_frames():
     rng = np.random.default_rng(0)
-    parts = [rng.standard_normal((count, 3)) + [level, 0, 0] for count, level in ((90, 20), (40, 13), (30, 21), (0, 0))]
+    parts = [rng.normal([level, 0, 0], 1, (count, 3)) for count, level in ((90, 20), (40, 13), (30, 21), (0, 0))]
     stats, gains = levelled([cepstral_stats(part) for part in parts], 1.0)
     np.testing.assert_allclose(gains, [0, 7, 0, 0], atol=0.4)
     moved = np.concatenate([part + np.array([gain, 0, 0]) for part, gain in zip(parts, gains, strict=True)])
@@ -160,6 +161,13 @@ def test_levelling_equals_adding_the_gain_to_the_frames():
 def test_window_maxima_against_brute_force(width):
     values = np.random.default_rng(width).random(40)
     assert window_maxima(values, width).tolist() == [max(values[at : at + width]) for at in range(41 - width)]
+
+
+def test_the_odds_depend_neither_on_the_gain_nor_on_where_blocks_fall(said, monkeypatch):
+    samples, settings = 32768 * np.concatenate([each[0] for each in said]), MfccSettings()
+    whole = speech_odds(compute_cepstra(samples, settings), settings)
+    monkeypatch.setattr(speech_network, "_BLOCK", 400)
+    np.testing.assert_allclose(speech_odds(compute_cepstra(QUIET * samples, settings), settings), whole, atol=0.01)
 
 
 def test_a_piece_with_no_path_is_listed_and_the_rest_is_kept(run, final, said, tmp_path, monkeypatch, caplog):

@@ -20,6 +20,8 @@ GRID = np.array([130, 270, 430, 620, 850, 1120, 1450, 1850, 2300, 2850, 3500, 46
 INPUTS = len(GRID) + 2
 SPOKEN, NEAR = range(2)  # the outputs: whether a frame is in a word; and whether it is in one, or in a pause beside one
 _PEAK_REACH = 8  # steps
+_CONTEXT = STEP * (sum(DILATIONS) + _PEAK_REACH + 1)  # frames on each side that can affect an output
+_BLOCK = 8192  # frames at once, so that memory does not grow with the recording
 _RANGE = 14.0  # in log energy (60 dB): a frame further below the nearest peak, such as digital silence, is held there
 
 
@@ -98,5 +100,9 @@ def _shipped() -> SpeechNetwork:
 
 def speech_odds(cepstra: Array, settings: MfccSettings) -> Array:
     """(frames, 2): the log-odds of SPOKEN and of NEAR."""
-    network = _shipped()
-    return network.outputs(network.activations(network_inputs(cepstra, settings))[-1]).reshape(-1, 2)[: len(cepstra)]
+    network, odds = _shipped(), np.empty((len(cepstra), 2), np.float32)
+    for begin in range(0, len(cepstra), _BLOCK):
+        before, own = min(begin, _CONTEXT), odds[begin : begin + _BLOCK]
+        inputs = network_inputs(cepstra[begin - before : begin + _BLOCK + _CONTEXT], settings)
+        own[:] = network.outputs(network.activations(inputs)[-1]).reshape(-1, 2)[before : before + len(own)]
+    return odds
