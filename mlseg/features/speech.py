@@ -18,8 +18,11 @@ from mlseg.runtime.jit import Array
 Span = tuple[int, int]  # a first frame, and the one after the last
 
 _FLAT = 1e-2  # the largest cepstrum of a spectrum that lies at the floor
-_SURE, _SURE_FRAMES = 1.0, 8  # a stretch is speech if this many of its frames have these log-odds of being in a word
-_BRIEF, _BRIEF_DOUBT = 150, 1.5  # in so few frames a lone word gives little evidence, so its log-odds are raised
+_EVIDENCE_FRAMES = 8  # the evidence for a stretch is the log-odds of being in a word that so many of its frames reach
+_LIKELY, _SURE = 1.0, 5.0  # the least and the most evidence that is asked for; clear speech has over 8
+_FRAMES_A_DOUBT = 100  # a stretch needs one more for each so many frames, since it has more chances to seem speech
+_STANDS_OUT = 2.0  # in log energy (9 dB), above the sound on one side of it
+_BRIEF, _BRIEF_BENEFIT = 150, 2.0  # in so few frames a lone word gives little evidence, so its log-odds are raised
 _LONG_PAUSE = 100  # frames; a shorter stretch without speech is a gap only if it is surely some other, loud, sound
 _SURELY_NOT = -2.0  # log-odds
 _FRAMES_A_WORD = 8  # nobody speaks faster
@@ -35,7 +38,7 @@ class Speech(NamedTuple):
     """Two truth values for each frame."""
 
     kept: Array  # it is in no gap
-    spoken: Array  # it is in a word
+    spoken: Array  # it is in what is surely a phrase, by which the level of the speech can be judged
 
     def part(self, begin: int, end: int) -> "Speech":
         return Speech(self.kept[begin:end], self.spoken[begin:end])
@@ -70,17 +73,37 @@ def _quiet_and_loud(level: Array) -> tuple[float, float]:
     return level[len(level) // 20], level[-1 - len(level) // 20]
 
 
+def _evidence(odds: Array) -> float:
+    return float(np.sort(odds)[-min(_EVIDENCE_FRAMES, (len(odds) + 1) // 2)])
+
+
+def _is_speech(odds: Array, level: Array, near: Array, begin: int, end: int) -> bool:
+    """A passage of music or noise may be somewhat like speech, but then it is seldom louder than what surrounds it."""
+    evidence = _evidence(odds[begin:end]) if end - begin >= min(_EVIDENCE_FRAMES, len(odds)) else -np.inf
+    if evidence >= _SURE or evidence < _LIKELY + (end - begin) / _FRAMES_A_DOUBT:
+        return evidence >= _SURE
+    sides = slice(max(0, begin - _LONG_PAUSE), begin), slice(end, end + _LONG_PAUSE)
+    around = [_quiet_and_loud(level[side][~near[side]])[1] for side in sides if not near[side].all()]
+    return len(odds) <= _BRIEF or _quiet_and_loud(level[begin:end])[1] - min(around, default=-np.inf) >= _STANDS_OUT
+
+
+def _sure_phrases(odds: Array, kept: Array) -> Array:
+    phrases: list[Span] = []
+    for begin, end in spans_of((odds > 0) & kept):
+        phrases.append((phrases.pop()[0] if phrases and begin - phrases[-1][1] < _PHRASE_PAUSE else begin, end))
+    sure = ((a, b) for a, b in phrases if b - a >= _SHORTEST_PHRASE and _evidence(odds[a:b]) >= _SURE)
+    return mask_of(sure, len(odds)) & kept
+
+
 def detect_speech(cepstra: Array, settings: MfccSettings | None) -> Speech:
     """Without `settings` the features are another toolkit's. Nothing is known of them, so all frames are speech."""
     if settings is None:
         return Speech(*np.ones((2, len(cepstra)), bool))
-    odds, level, sound = speech_odds(cepstra, settings), cepstra[:, 0], _has_sound(cepstra)
-    spoken = (odds[:, SPOKEN] > 0) & sound
-    odds += _BRIEF_DOUBT * (len(cepstra) <= _BRIEF)
-    kept = odds[:, NEAR] > 0
-    for begin, end in spans_of(kept):
-        kept[begin:end] = np.count_nonzero(odds[begin:end, SPOKEN] > _SURE) >= min(_SURE_FRAMES, len(kept) / 2)
-    spoken &= kept
+    plain, level, sound = speech_odds(cepstra, settings), frame_levels(cepstra, settings), _has_sound(cepstra)
+    odds = plain + _BRIEF_BENEFIT * (len(cepstra) <= _BRIEF)
+    near = odds[:, NEAR] > 0
+    kept = mask_of((span for span in spans_of(near) if _is_speech(odds[:, SPOKEN], level, near, *span)), len(near))
+    spoken = _sure_phrases(plain[:, SPOKEN], kept & sound)
     if not kept.any():
         return Speech(kept, spoken)
     for begin, end in spans_of(~kept):
@@ -95,7 +118,7 @@ def with_room_for(words: int, speech: Speech, cepstra: Array) -> Speech:
     """A transcript outranks the detector. If its words cannot fit in the speech found, all sound counts as speech."""
     if np.count_nonzero(speech.kept) >= _FRAMES_A_WORD * words:
         return speech
-    return Speech(sound := _has_sound(cepstra), louder_frames(cepstra, sound))
+    return Speech(_has_sound(cepstra), speech.spoken)
 
 
 def louder_frames(cepstra: Array, kept: Array) -> Array:
@@ -108,16 +131,12 @@ def louder_frames(cepstra: Array, kept: Array) -> Array:
 
 def _syllable_peaks(level: Array, spoken: Array) -> tuple[Array, Array]:
     """The frames of each phrase, and their envelope: a morphological closing, which fills dips but keeps steps."""
-    phrases: list[Span] = []
-    for begin, end in spans_of(spoken):
-        phrases.append((phrases.pop()[0] if phrases and begin - phrases[-1][1] < _PHRASE_PAUSE else begin, end))
     frames, envelope = [np.empty(0, int)], [np.empty(0, level.dtype)]
-    for begin, end in phrases:
-        if (count := end - begin) >= _SHORTEST_PHRASE:
-            width = min(count, _SYLLABLE_FRAMES)
-            peaks = window_maxima(level[begin:end], width).take(np.arange(1 - width, count), mode="clip")
-            frames.append(np.arange(begin, end))
-            envelope.append(-window_maxima(-peaks, width))
+    for begin, end in spans_of(spoken):
+        width = min(end - begin, _SYLLABLE_FRAMES)
+        peaks = window_maxima(level[begin:end], width).take(np.arange(1 - width, end - begin), mode="clip")
+        frames.append(np.arange(begin, end))
+        envelope.append(-window_maxima(-peaks, width))
     return np.concatenate(frames), np.concatenate(envelope)
 
 
