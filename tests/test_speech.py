@@ -16,7 +16,7 @@ from mlseg.features.speech_network import speech_odds, window_maxima
 from mlseg.formats.archive import ArchiveWriter, read_archive
 from mlseg.formats.datadir import read_data, read_transcripts
 from mlseg.language.wer import edit_distance
-from mlseg.model.model import read_model
+from mlseg.model.frontend import make_frontend
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally
@@ -202,9 +202,11 @@ def test_nothing_is_assumed_of_another_toolkits_columns(run, trained, tmp_path):
     run("decode", test, tmp_path / "hmm", tmp_path / "graph", tmp_path / "out")
     truth, heard = read_transcripts(test / "text"), read_transcripts(tmp_path / "out/hyp.txt")
     assert sum(edit_distance(truth[key], heard[key]) for key in truth) < 0.1 * sum(map(len, truth.values()))
-    items = read_corpus(train, Workers(), Tally("test")).by_speaker()[0]
+    corpus = read_corpus(train, Workers(), Tally("test"))
+    items = corpus.by_speaker()[0]
     assert items[0].speaker.cepstra.frames == sum(item.frames for item in items)
-    np.testing.assert_allclose(read_model(tmp_path / "hmm").frontend.normalised(*items).mean(0), 0, atol=0.05)
+    frontend = make_frontend(corpus, deltas=False, formants=0)
+    np.testing.assert_allclose(frontend.normalised(*items).mean(0), 0, atol=0.05)
 
 
 def test_a_model_of_cepstra_says_what_another_toolkits_features_are(run, final, said, tmp_path):
