@@ -15,16 +15,27 @@ from typing import NamedTuple
 
 import click
 import numpy as np
+import soundfile
 from _other_sounds import RATE, SECONDS, clips
 from _shared import EXISTING, MLSEG, header, read_rows, row
 
 from mlseg.features.audio import read_audio
 from mlseg.formats.datadir import read_data, read_transcripts
-from mlseg.formats.wav import write_wav
 from mlseg.language.wer import edit_distance
 
 QUIET = 10 ** (-30 / 20)
-CONDITIONS = ("none", "clean", "padded", "quiet", "alternating", "pairs", "quiet-pairs", "joined", "surrounded")
+CONDITIONS = (
+    "none",
+    "clean",
+    "padded",
+    "quiet",
+    "quiet-24",
+    "alternating",
+    "pairs",
+    "quiet-pairs",
+    "joined",
+    "surrounded",
+)
 
 
 class Sound(NamedTuple):
@@ -62,7 +73,7 @@ def sounds(condition: str, said: list[Sound], others: dict[str, np.ndarray], see
         elif condition == "surrounded":
             before, after = rng.normal(0, level(rng, -6, 20), (2, 120 * RATE))
             parts = [before, each.samples, after]
-        elif condition == "quiet" or (condition == "alternating" and number % 2):
+        elif condition in ("quiet", "quiet-24") or (condition == "alternating" and number % 2):
             parts = [QUIET * each.samples]
         elif condition.endswith("pairs"):
             first = said[(number + len(said) // 2) % len(said)]
@@ -83,7 +94,9 @@ def measure(condition: str, model: Path, made: Iterator[Sound], work: Path) -> s
     audio.mkdir()
     data.mkdir()
     for name, speaker, words, samples in made:
-        write_wav(audio / f"{name}.wav", samples.round().clip(-32768, 32767).astype(np.int16), RATE)
+        bits = 24 if condition == "quiet-24" else 16
+        rounded = np.round(samples.clip(-32768, 32767) * 2.0 ** (bits - 16)).astype(np.int32) << (32 - bits)
+        soundfile.write(audio / f"{name}.wav", rounded, RATE, f"PCM_{bits}")
         truth[name] = words
         for table, value in {"wav.scp": audio / f"{name}.wav", "utt2spk": speaker, "text": " ".join(words)}.items():
             tables[table] += f"{name} {value}\n"
