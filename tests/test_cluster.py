@@ -14,6 +14,7 @@ import yaml
 
 from mlseg import MlsegError, stages
 from mlseg.formats.archive import read_archive
+from mlseg.formats.wav import write_wav
 from mlseg.model.model import read_model
 from mlseg.runtime.settings import bundled
 
@@ -95,6 +96,13 @@ def test_every_parallel_stage_gives_what_it_gives_locally(cluster, trained, tmp_
     plugins = cluster.client.run(lambda dask_worker: list(dask_worker.plugins))
     assert not [name for names in plugins.values() for name in names if name.startswith("mlseg")]
     assert all(cluster.client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def test_a_workers_warning_reaches_the_user(cluster, tmp_path, caplog):
+    write_wav(tmp_path / "loud.wav", np.sign(np.sin(np.arange(16000) / 20)), 16000)
+    (tmp_path / "wav.scp").write_text(f"loud {tmp_path / 'loud.wav'}\n")
+    stages.mfcc(tmp_path, scheduler=cluster.address)
+    assert sum("clip" in message and "loud.wav" in message for message in caplog.messages) == 1
 
 
 def test_the_words_are_the_same_when_a_worker_is_killed(cluster, trained, tmp_path):

@@ -1,6 +1,9 @@
 """`Workers` on a Dask cluster whose machines share a file system."""
 
+import logging
+import os
 import pickle
+import socket
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -16,7 +19,20 @@ from mlseg.runtime.progress import log
 from mlseg.runtime.workers import Pending, Workers
 
 _SENDING_ATTEMPTS = 3
+_PROCESS = socket.gethostname(), os.getpid()
 _LOADING = threading.Lock()
+
+
+class _Messages(logging.Handler):
+    """Keeps the warnings of the thread that made it, which a worker's own log would hide from the user."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._thread, self.lines = threading.get_ident(), list[str]()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self._thread:
+            self.lines.append(record.getMessage())
 
 
 class _Job(WorkerPlugin):
@@ -35,7 +51,11 @@ class _Job(WorkerPlugin):
             if self._function is None:
                 self._function, self._packed = pickle.loads(self._packed), b""
                 threadpool_limits(1)
-        return pickle.dumps(self._function(pickle.loads(item)))
+        log.addHandler(messages := _Messages())
+        try:
+            return pickle.dumps((self._function(pickle.loads(item)), _PROCESS, messages.lines))
+        finally:
+            log.removeHandler(messages)
 
 
 def _run(job: str, item: bytes) -> bytes:
@@ -48,7 +68,10 @@ class _Remote:
         self._future = future
 
     def result(self) -> Any:
-        return pickle.loads(self._future.result())
+        result, process, warnings = pickle.loads(self._future.result())
+        for warning in warnings if process != _PROCESS else ():  # a worker in this process has logged them itself
+            log.warning("%s", warning)
+        return result
 
     def cancel(self) -> None:
         self._future.release()
