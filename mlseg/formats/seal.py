@@ -3,12 +3,12 @@
 Kaldi's container has room for neither, so NAME.ark has them beside it in NAME.seal.
 """
 
-import zlib
 from pathlib import Path
 
 import msgspec
 
 from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.ledger import checksum
 
 VERSIONS = {"ali": 1, "lat": 1, "transforms": 1}
 
@@ -18,16 +18,8 @@ class _Seal(msgspec.Struct):
     crc32: int | None = None
 
 
-def _checksum(ark: Path) -> int:
-    checksum = 0
-    with ark.open("rb") as file:
-        while block := file.read(1 << 20):
-            checksum = zlib.crc32(block, checksum)
-    return checksum
-
-
 def make_seal(ark: Path) -> bytes:
-    return msgspec.json.encode(_Seal(VERSIONS[ark.stem], _checksum(ark))) + b"\n"
+    return msgspec.json.encode(_Seal(VERSIONS[ark.stem], checksum(ark))) + b"\n"
 
 
 def check_seal(ark: Path) -> None:
@@ -40,7 +32,7 @@ def check_seal(ark: Path) -> None:
         raise MlsegError(f"{path}: damaged; run the stage that wrote it again") from None
     if seal.version > VERSIONS[ark.stem]:
         raise MlsegError(f"{ark}: written by a later release (format {seal.version}); upgrade mlseg")
-    if seal.crc32 != _checksum(ark):
+    if seal.crc32 != checksum(ark):
         raise MlsegError(
             f"{ark}: damaged, or changed since it was written; run that stage again, "
             f"or delete {path.name} if the change was meant"
