@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mlseg.corpus.corpus import read_corpus
+from mlseg.corpus.survey import read_corpus
 from mlseg.model.frontend import project, windows
 from mlseg.model.model import read_model
 from mlseg.runtime.progress import Tally

@@ -177,7 +177,7 @@ def test_rescored_lattices_hold_the_best_sentences_with_their_scores(seed):
         if scores := enumerate_paths(model, words, seen[:1], max, weights):
             expected[words] = max(scores) + weights.lm * sentence_score(scorer, [model.lexicon.words[w] for w in words])
     plan, trellis, graph = search(model, acceptor, seen.features, weights, lattice_beam=100, every_duration=True)
-    arcs = word_lattice(plan, trellis, graph, seen.features)
+    arcs = word_lattice(plan, trellis, graph, seen.features)[0]
     assert next(lattice.best_paths(arcs, lattice.arc_scores(arcs, weights)))[1] == pytest.approx(
         best_path(trellis, graph, model.tree)[1], rel=1e-5
     )
@@ -193,7 +193,7 @@ def test_the_graph_never_scores_a_sentence_below_its_language_model():
     model = random_model(0)
     scorer, acceptor = trigram(model)
     features = sample_phones(np.random.default_rng(0), model, [2, 3, 3, 2, 2, 2, 3])[0]
-    arcs = word_lattice(*search(model, acceptor, features, lattice_beam=30, every_duration=True), features)
+    arcs = word_lattice(*search(model, acceptor, features, lattice_beam=30, every_duration=True), features)[0]
     for path, _ in itertools.islice(lattice.best_paths(arcs, lattice.arc_scores(arcs, UNIT_WEIGHTS)), 30):
         exact = sentence_score(scorer, [model.lexicon.words[int(w)] for w in arcs[path, lattice.WORD] if w])
         assert exact - 1e-3 <= arcs[path, lattice.LM].sum() <= exact + 3
@@ -236,7 +236,7 @@ def test_the_oracle_has_the_fewest_errors_of_any_path(seed):
 
     model, rng = random_model(seed, spread=0.2), np.random.default_rng(seed)
     features, reference = noise(model, 14, seed).features, list(rng.choice([-1, 2, 3, 4], rng.integers(0, 6)))
-    arcs = word_lattice(*search(model, trigram(model)[1], features, lattice_beam=8), features)
+    arcs = word_lattice(*search(model, trigram(model)[1], features, lattice_beam=8), features)[0]
 
     def errors(path):
         return sum(

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 import soxr
 
-from mlseg.corpus.corpus import read_corpus
+from mlseg.corpus.survey import read_corpus
 from mlseg.features import speech_network
 from mlseg.features.cepstra import MfccSettings, compute_cepstra
 from mlseg.features.cmvn import cepstral_stats, levelled

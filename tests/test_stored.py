@@ -25,7 +25,7 @@ def test_a_stored_sample_opens_and_decodes(run, sample, tmp_path):
     model = read_model(folder)
     assert model.unadapted and model.classifier and len(model.tree.nodes)
     ((_, flat),) = read_archive(folder / "ali.ark")
-    check_alignments([flat.reshape(-1, COLUMNS)], model)
+    check_alignments([flat.reshape(-1, COLUMNS)], model.tree, model.settings, len(model.lexicon.pronunciations))
     assert model.pronunciations.spoken(flat.reshape(-1, COLUMNS)) == words
 
 

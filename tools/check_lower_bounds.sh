@@ -19,5 +19,5 @@ for requirement in project["dependencies"] + project["optional-dependencies"]["t
 PYTHON
 "$scratch/venv/bin/pip" install --quiet --no-compile --only-binary :all: --requirement "$scratch/oldest.txt" --editable .
 
-[ $# -gt 0 ] || set -- tests/test_{media,audio,runtime,textgrid,lexicon,formants}.py
+[ $# -gt 0 ] || set -- tests/test_{media,audio,runtime,textgrid,lexicon,formants,encoder}.py
 PATH=$scratch/venv/bin:$PATH "$scratch/venv/bin/python" -m pytest -q "$@"

@@ -135,7 +135,9 @@ class Aligner:
             voice = f"{whole.speaker}/{whole.id}/{np.bincount(voices[begin:end], speech.kept[begin:end]).argmax()}"
             part = replace(whole, id=f"{whole.id}/{begin}", speaker=voice, words=tuple(words))
             own = tracks[begin:end] if words and tracks is not None else None
-            return Piece(part, cepstra[begin:end], own, speech.part(begin, end))
+            return Piece(
+                part, cepstra[begin:end], own, speech.part(begin, end), item.vectors and item.vectors.after(begin)
+            )
 
         pieces = corpus_of((piece(*span) for span in spans), model.features, scratch, workers)
         heard = hear(model, written, pieces, {f"{whole.id}/{begin}": begin for begin, _ in spans}, workers)
@@ -157,7 +159,7 @@ class Aligner:
 
     def align(self, corpus: Corpus, scratch: Path, workers: Workers, tally: Tally) -> Iterator[list[Stretch]]:
         """Each utterance's stretches, in order of time. A long one's features last only until the next is asked for."""
-        self.model.check_features(corpus)
+        corpus = self.model.matched(corpus)
         short = self._align(replace(corpus, items=[i for i in corpus.items if i.kept_frames <= _LONG_FRAMES]), workers)
         long = (self._align_long(item, scratch, workers) for item in corpus.items if item.kept_frames > _LONG_FRAMES)
         for stretches in chain(([stretch] for stretch in short), long):

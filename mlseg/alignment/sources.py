@@ -8,11 +8,14 @@ from typing import Annotated
 from msgspec import structs
 
 from mlseg.corpus.bandwidth import native_rates, warn_if_muffled, warn_if_narrow
-from mlseg.corpus.corpus import Corpus, read_corpus
+from mlseg.corpus.corpus import Corpus
+from mlseg.corpus.encoded import with_encoded_audio
 from mlseg.corpus.pieces import Piece, corpus_of
 from mlseg.corpus.readers import FolderSettings, folder
-from mlseg.features.audio import Channel
+from mlseg.corpus.survey import read_corpus
+from mlseg.features.audio import AudioSettings, Channel
 from mlseg.features.cepstra import MfccSettings, utterance_cepstra
+from mlseg.features.pretrained import encoder_for
 from mlseg.formats.datadir import Utterance, read_data
 from mlseg.model.model import Model, model_folder, read_model
 from mlseg.model.vocabulary import with_broad_noise, with_lexicon, with_new_words
@@ -95,10 +98,16 @@ def read_sources(
     if lexicon is not None:
         trained = with_lexicon(trained, lexicon)
     has_all = (data / "feats.scp").is_file() and (not formants or (data / "formants.scp").is_file())
-    if has_all and settings.channel is None:
+    if is_stored := has_all and settings.channel is None:
         corpus = read_corpus(data, workers, tally, formants=formants, text=True)
     else:
         corpus = _from_audio(data, trained, formants, settings, output, workers, tally)
+    if trained.encoder and not (is_stored and (data / "encoded.scp").is_file()):
+        audio, encoder = (
+            AudioSettings(settings.channel, settings.allow_pipes),
+            encoder_for(trained.encoder, model_folder(model)),
+        )
+        corpus = with_encoded_audio(corpus, encoder, audio, output.scratch / "whole", workers)
     warn_if_muffled(corpus, trained.frontend.cepstra.mean)
     sentences = [item.utterance.words or () for item in corpus.items]
     return with_broad_noise(with_new_words(trained, sentences, output, tally.stage)), corpus

@@ -14,7 +14,7 @@ from mlseg.runtime.errors import MlsegError
 
 Arrays = dict[str, NDArray[Any]]
 
-VERSION = 2
+VERSION = 3
 ANY_KIND = "file"
 
 _MOST_EXPANSION = 200  # mlseg does not compress, but a user may have

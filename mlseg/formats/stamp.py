@@ -14,7 +14,7 @@ from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.text import read_text
 
-ARCHIVES = {"mfcc": "feats", "formants": "formants"}
+ARCHIVES = {"mfcc": "feats", "formants": "formants", "encode": "encoded"}
 _SAMPLED_BYTES = 1 << 16
 
 
@@ -30,7 +30,7 @@ def write_stamp(output: Output, stage: str, audio: str, ark: str | Path | None =
 
 
 def check_fresh(folder: Path, stage: str) -> bool:
-    """Raise if the archive of `stage` (mfcc or formants) is stale. False if it has no stamp, as when Kaldi made it."""
+    """Raise if the archive of `stage` (one of `ARCHIVES`) is stale. False if it has no stamp, as when Kaldi made it."""
     stamp, scp = folder / f"{stage}.stamp", folder / f"{ARCHIVES[stage]}.scp"
     remedy = f"run `mlseg {stage} {folder}`"
     if not scp.exists():

@@ -10,6 +10,7 @@ from mlseg.language.lexicon import NOISE
 from mlseg.runtime.jit import Array
 
 EPSILON = 0
+EMPTY_HISTORY = 1  # the state of an n-gram's acceptor that has the unigrams
 
 
 class Acceptor(NamedTuple):

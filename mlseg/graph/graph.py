@@ -5,10 +5,12 @@ from functools import cached_property
 from pathlib import Path
 
 from mlseg.formats.bundle import nest, read_bundle, unnest, write_bundle
-from mlseg.graph.acceptor import Acceptor, Backoff
+from mlseg.graph.acceptor import EMPTY_HISTORY, Acceptor, Backoff
 from mlseg.graph.contexts import expand_contexts
 from mlseg.graph.phones import expand_words, make_spellings
-from mlseg.graph.validation import check_graph, check_ngrams
+from mlseg.graph.spelling_model import SpellingModel, with_spelling
+from mlseg.graph.validation import check_graph, check_ngrams, check_spelling
+from mlseg.language.lexicon import NOISE
 from mlseg.model.model import Model
 from mlseg.model.pronunciations import Pronunciations
 from mlseg.runtime.errors import MlsegError
@@ -24,7 +26,22 @@ class Graph:
     nodes: Array
     arcs: Array
     pronunciations: Pronunciations
-    ngrams: Acceptor | None = None  # if it was made from an n-gram with histories, which then rescores its lattices
+    ngrams: Acceptor | None = None  # the n-gram that it was made from
+    spelling: SpellingModel | None = None  # how it spells out <unk>, if it does
+
+    @property
+    def rescores(self) -> bool:
+        """Whether its lattices need the n-gram's exact scores. A plain unigram's are exact already."""
+        return self.ngrams is not None and (len(self.ngrams.final) > EMPTY_HISTORY + 1 or self.spelling is not None)
+
+    @property
+    def suits_mbr(self) -> bool:
+        """MBR over words would drop a new word whose probability is shared among many spellings."""
+        return self.spelling is None
+
+    @cached_property
+    def word_numbers(self) -> dict[str, int]:
+        return {word: number for number, word in enumerate(self.pronunciations.words)}
 
     @cached_property
     def backoff(self) -> Backoff:
@@ -35,22 +52,28 @@ class Graph:
 class GraphCompiler:
     """Not for use by two threads at once."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, pronunciations: Pronunciations | None = None) -> None:
         self._model = model
-        self._pronunciations = model.pronunciations
+        self._pronunciations = pronunciations or model.pronunciations
         self._spellings = make_spellings(self._pronunciations)
 
-    def compile(self, acceptor: Acceptor) -> Graph:
-        phones = expand_words(acceptor, self._spellings)
-        labels = len(self._spellings.label_costs)
-        return Graph(
-            *expand_contexts(phones, self._model.tree, labels, self._model.settings.skip), self._pronunciations
-        )
+    def compile(self, acceptor: Acceptor, spelling: SpellingModel | None = None) -> Graph:
+        """With `spelling`, the acceptor's one arc for <unk> is spelt out. Without it, <unk> is spoken noise."""
+        costs, spelt = self._spellings.label_costs, acceptor.word == NOISE
+        if spelling is None:
+            phones = expand_words(acceptor, self._spellings)
+        else:
+            source, target, word, cost = (column[~spelt] for column in acceptor[:-1])
+            phones = expand_words(Acceptor(source, target, word, cost, acceptor.final), self._spellings)
+            phones = with_spelling(phones, spelling, EMPTY_HISTORY, acceptor.cost[spelt].item(), costs)
+        nodes, arcs = expand_contexts(phones, self._model.tree, len(costs), self._model.settings.skip)
+        return Graph(nodes, arcs, self._pronunciations, spelling=spelling)
 
 
 def write_graph(path: Path, graph: Graph, model: Model) -> None:
     arrays = {"nodes": graph.nodes, "arcs": graph.arcs, **graph.pronunciations.to_arrays()}
     arrays |= nest("ngrams", graph.ngrams._asdict() if graph.ngrams else {})
+    arrays |= nest("spelling", graph.spelling.to_arrays() if graph.spelling else {})
     write_bundle(path, "graph", {"tree": model.tree_stamp}, arrays)
 
 
@@ -60,8 +83,11 @@ def read_graph(folder: Path, model: Model) -> Graph:
         if metadata["tree"] != model.tree_stamp:
             raise MlsegError(f"{path}: built for a model with another tree or topology; run `mlseg graph` again")
         ngrams = Acceptor(**stored) if (stored := unnest("ngrams", arrays)) else None
-        graph = Graph(arrays.pop("nodes"), arrays.pop("arcs"), Pronunciations.from_arrays(arrays), ngrams)
+        spelling = SpellingModel.from_arrays(stored) if (stored := unnest("spelling", arrays)) else None
+        graph = Graph(arrays.pop("nodes"), arrays.pop("arcs"), Pronunciations.from_arrays(arrays), ngrams, spelling)
         check_graph(graph.nodes, graph.arcs, graph.pronunciations, model.tree)
         if ngrams is not None:
-            check_ngrams(ngrams)
+            check_ngrams(ngrams, len(graph.pronunciations.words))
+        if spelling is not None:
+            check_spelling(spelling, ngrams, model.tree)
         return graph

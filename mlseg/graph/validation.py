@@ -8,6 +8,8 @@ import numpy as np
 from mlseg.formats.bundle import expect, require, within
 from mlseg.graph.acceptor import EPSILON, Acceptor
 from mlseg.graph.contexts import ARC, FINAL, JUMP_MASK, LABEL, NODE, START
+from mlseg.graph.spelling_model import SpellingModel
+from mlseg.language.lexicon import NOISE
 from mlseg.model.pronunciations import Pronunciations
 from mlseg.model.tree import JUMPS, Tree
 from mlseg.runtime.jit import Array, bare_kernel, int64
@@ -52,14 +54,24 @@ def check_graph(nodes: Array, arcs: Array, known: Pronunciations, tree: Tree) ->
     require(_is_sound(nodes, arcs, len(tree.unit_of_state), 2 * count), "a node or an arc is impossible")
 
 
-def check_ngrams(ngrams: Acceptor) -> None:
+def check_ngrams(ngrams: Acceptor, words: int) -> None:
     (count,), (states,) = expect("cost", ngrams.cost, "f4", None), expect("final", ngrams.final, "f4", None)
     for name, array in zip(Acceptor._fields[:3], ngrams, strict=False):
         expect(name, array, "i4", count)
+    within("source", ngrams.source, 0, states - 1)
+    within("word", ngrams.word, EPSILON, words - 1)
     within("target", ngrams.target, 1, states - 1)
     within("cost", ngrams.cost, -_LARGEST_COST, _LARGEST_COST)
     require((ngrams.final > -_LARGEST_COST).all(), "a final cost is impossible")
     backs_off = (ngrams.word == EPSILON) & (ngrams.source != 0)
-    require(
-        (ngrams.word >= 0).all() and (ngrams.target < ngrams.source)[backs_off].all(), "a back-off goes in a circle"
-    )
+    require((ngrams.target < ngrams.source)[backs_off].all(), "a back-off goes in a circle")
+
+
+def check_spelling(spelling: SpellingModel, ngrams: Acceptor | None, tree: Tree) -> None:
+    phones = len(tree.first_unit) - 1
+    states, _ = expect("spelling.following", spelling.following, "i4", None, 2 * phones)
+    within("spelling.following", spelling.following, 0, states - 1)
+    expect("spelling.costs", spelling.costs, "f4", states, 2 * phones)
+    within("spelling.costs", spelling.costs, -_LARGEST_COST, np.inf)
+    require(len(spelling.letters) == phones and all(x.split() == [x] for x in spelling.letters), "a letter is missing")
+    require(ngrams is not None and np.count_nonzero(ngrams.word == NOISE) == 1, "nothing leads to its spelt words")

@@ -9,14 +9,13 @@ from typing import NamedTuple
 from mlseg.language.finder import Word
 from mlseg.language.guessing import Guesser
 from mlseg.language.lexicon import Entry, Lexicon
-from mlseg.language.spelling import Speller
+from mlseg.language.spelling import ALL_SPELT, Speller
 from mlseg.language.tokens import is_note
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import log
 
 _UNKNOWN_LETTERS = "they have letters or digits that the lexicon's words lack"
-_ALL_SPELT = 0.95  # this share of a lexicon's words leaves room for the exceptions that a user has added
 _MOSTLY_SPELT = 0.5
 _HEADER = "# Guessed pronunciations, commonest word first. Correct them in a copy, and give that back to mlseg.\n"
 
@@ -79,7 +78,7 @@ def _pronounce(lexicon: Lexicon, words: Sequence[str]) -> tuple[list[tuple[int, 
     """Each word's phones, if it can be given any, the basis for them, and whether they are rough."""
     speller, basis = Speller(lexicon), ""
     share = speller.share_spelt()
-    if share < _ALL_SPELT:
+    if share < ALL_SPELT:
         guesser = Guesser(lexicon)
         if not any(map(guesser.can_read, words)):
             basis = _UNKNOWN_LETTERS

@@ -26,6 +26,7 @@ _SEGMENT = regex.compile(
 _LONE_MARK = regex.compile(f"[{_STRESS}{_TONE}]")
 _FULL_LETTER = regex.compile(r"[\p{LC}\p{Lo}\p{Nd}]")
 _SYLLABIC = "\u0329"
+ALL_SPELT = 0.95  # this share of a lexicon's words leaves room for the exceptions that a user has added
 _ENTRIES_CHECKED = 300
 
 

@@ -19,11 +19,22 @@ from mlseg.runtime.text import read_lines
 
 _MOST_FRAMES = 1 << 24  # 46 hours; float32 counts no further
 _LARGEST_SCORE = 1e15
+_SPELT_FILE = "spelt.txt"
 
 
-def describe_lattices(output: Output, words: Sequence[str], weights: Weights) -> None:
+def describe_lattices(output: Output, words: Sequence[str], weights: Weights, spelt: int = 0) -> None:
+    """The last `spelt` words were spelt out in the search."""
+    if spelt:
+        output.write_text(_SPELT_FILE, "".join(f"{word}\n" for word in words[-spelt:]))
     output.write_text("words.txt", "".join(f"{word} {index}\n" for index, word in enumerate(words)))
     output.write_text("weights.yaml", dump_settings(weights))
+
+
+def renumber_spelt(lattice: Array, spelt: Sequence[str], known: int, numbers: dict[str, int]) -> None:
+    """Number a lattice's spelt words, which follow the `known` ones, as a whole folder does. `numbers` grows."""
+    new = np.array([numbers.setdefault(word, known + len(numbers)) for word in spelt], int)
+    arcs = lattice[:, WORD] >= known
+    lattice[arcs, WORD] = new[lattice[arcs, WORD].astype(int) - known]
 
 
 def _is_sound(lattice: Array, words: int) -> bool:
@@ -52,6 +63,7 @@ class Lattices:
     folder: Path
     words: list[str]
     weights: Weights
+    spelt: int = 0  # how many of the last words were spelt out
 
     def __iter__(self) -> Iterator[tuple[str, Array]]:
         """In order of id."""
@@ -65,7 +77,8 @@ def read_lattices(folder: Path) -> Lattices:
     if not (folder / "lat.scp").is_file():
         raise MlsegError(f"{folder}: has no lat.scp; expected a folder from `mlseg decode`")
     words = [line.split()[0] for _, line in read_lines(folder / "words.txt")]
-    return Lattices(folder, words, load_settings(Weights, folder / "weights.yaml"))
+    spelt = len(read_lines(folder / _SPELT_FILE)) if (folder / _SPELT_FILE).is_file() else 0
+    return Lattices(folder, words, load_settings(Weights, folder / "weights.yaml"), spelt)
 
 
 def read_references(path: Path, lattices: Lattices) -> dict[str, list[int]]:

@@ -19,6 +19,7 @@ def _traits(model: Model) -> dict[str, str]:
     return {
         "tree": model.tree_stamp,
         "features": f"{settings.projection}, {model.frontend.dimension} dimensions",
+        "encoder": (model.encoder.stamp or "another toolkit's") if model.encoder else "none",
         "covariance": settings.covariance,
         "segments": "one frame" if settings.max_duration == 1 else "several frames",
         "intermediate layer": "no"

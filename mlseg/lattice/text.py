@@ -33,7 +33,7 @@ def text_lines(action: Action, lattices: Lattices, count: int, text: Path | None
             for rank, (path, _) in enumerate(islice(best_paths(arcs, arc_scores(arcs, weights)), count), 1):
                 yield _sentence(f"{key}-{rank}", lattices, arcs, path)
         elif action == "ctm":
-            for word, start, end, confidence in mbr_decode(arcs, weights):
+            for word, start, end, confidence in mbr_decode(arcs, weights, not lattices.spelt):
                 yield ctm_line(key, seconds(start), seconds(end), words[word], confidence)
         else:
             yield " ".join([key, *(words[found.word] for found in mbr_decode(arcs, weights, action == "min-risk"))])

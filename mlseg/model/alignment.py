@@ -27,6 +27,10 @@ class Phones(NamedTuple):
     of_row: Array  # which of these each segment belongs to
 
 
+def frame_states(alignment: Array) -> Array:
+    return alignment[:, STATE].repeat(alignment[:, FRAMES])
+
+
 def phones_of(alignment: Array, tree: Tree) -> Phones:
     phone = tree.phone_of_unit[alignment[:, UNIT]]
     is_last = alignment[:, UNIT] + alignment[:, JUMP] >= tree.first_unit[phone + 1]

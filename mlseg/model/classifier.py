@@ -2,29 +2,47 @@
 
 P(state) = P(its unit) P(state | unit). The network gives a score for each unit, and a vector that stands for the
 context; a state's score within its unit is linear in that vector. Training need then score only one unit's states.
+
+In a model with a pretrained encoder, the network is convolutional. It takes the encoder's vectors, and gives the
+outputs of two frames for each.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from mlseg.features.vectors import FRAMES_A_VECTOR
 from mlseg.formats.bundle import Arrays, nest, unnest
 from mlseg.model.frontend import windows
+from mlseg.nn.convolution import ConvolutionalNetwork
 from mlseg.nn.network import Network
 from mlseg.runtime.jit import Array
 
 
 class Classifier(NamedTuple):
-    network: Network  # its outputs are the units' scores, then the E values of the context vector
-    offsets: Array  # the frames that it sees, relative to the one classified
+    network: (
+        Network | ConvolutionalNetwork
+    )  # its outputs are the units' scores, then the E values of the context vector
+    offsets: Array  # the frames that it sees, relative to the one classified; none if it is convolutional
     first_state: Array  # (units + 1,)
     contexts: Array  # (S, E + 1): each state's weights on the context vector, and its bias
     log_priors: Array  # (S,)
 
     def frame_scores(self, features: Array, weight: float, begin: int, count: int) -> Array:
         """(S, count): weight x log P(state | frames) / P(state), less the same for the frame's best state."""
-        outputs = self.network.forward(windows(features, begin, begin + count, self.offsets)).T.copy()
-        units = len(self.first_state) - 1
+        return self._scores(self.network.forward(windows(features, begin, begin + count, self.offsets)), weight)
+
+    def vector_scores(self, read: Callable[[int, int], Array], weight: float, begin: int, count: int) -> Array:
+        """The same, from a function that reads a range of an encoder's vectors."""
+        assert isinstance(self.network, ConvolutionalNetwork)
+        first = begin // FRAMES_A_VECTOR - self.network.reach
+        outputs = self.network.forward(read(first, (begin + count - 1) // FRAMES_A_VECTOR + 1 + self.network.reach))
+        frames = outputs.reshape(FRAMES_A_VECTOR * len(outputs), -1)
+        return self._scores(frames[begin - FRAMES_A_VECTOR * first :][:count], weight)
+
+    def _scores(self, outputs: Array, weight: float) -> Array:
+        count, units, outputs = len(outputs), len(self.first_state) - 1, outputs.T.copy()
         scores = self.contexts @ np.vstack([outputs[units:], np.ones(count, np.float32)])
         for within, own in zip(np.split(scores, self.first_state[1:-1]), outputs[:units], strict=True):
             within -= within.max(0)
@@ -39,7 +57,8 @@ class Classifier(NamedTuple):
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Classifier":
-        return cls(Network.from_arrays(unnest("network", arrays)), *(arrays[name] for name in cls._fields[1:]))
+        kind = ConvolutionalNetwork if "network.spacings" in arrays else Network
+        return cls(kind.from_arrays(unnest("network", arrays)), *(arrays[name] for name in cls._fields[1:]))
 
 
 def from_format_1(arrays: Arrays) -> Arrays:

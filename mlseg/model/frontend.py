@@ -1,6 +1,6 @@
 """From archives to acoustic vectors: CMVN, then deltas or LDA over a window of frames, then the speaker's fMLLR."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -9,7 +9,9 @@ import numpy as np
 from mlseg.corpus.corpus import Corpus, Item, Speaker
 from mlseg.features.anchors import ANCHORED_FORMANTS, track_values
 from mlseg.features.cmvn import CmvnPrior, CmvnStats, cmvn_prior, mean_and_deviation, with_pauses
+from mlseg.features.vectors import Projection
 from mlseg.formats.archive import read_entries
+from mlseg.formats.bundle import Arrays, nest, unnest
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 
@@ -73,17 +75,28 @@ def transformed(features: Array, transform: Array | None) -> Array:
 
 
 class Frontend(NamedTuple):
-    matrix: Array  # (window x cepstra, D)
+    matrix: Array  # (window x the width of `frames`, D)
     anchor_matrix: Array  # (window x tracks, A); A is 0 when the model does not use the tracker
     cepstra: CmvnPrior
     formants: CmvnPrior  # of the tracks
     has_level: bool = True  # whether the first column is known to be a level, so that CMVN counts the louder frames
+    encoded: Projection | None = None  # of a pretrained encoder's vectors
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Frontend":
+    def from_arrays(cls, arrays: Arrays) -> "Frontend":
         """Files that do not say whether there is a level were all trained as if there were."""
         priors = CmvnPrior(*arrays["cepstra"]), CmvnPrior(*arrays["formants"])
-        return cls(arrays["matrix"], arrays["anchor_matrix"], *priors, bool(arrays.get("has_level", True)))
+        encoded = Projection(**stored) if (stored := unnest("encoded", arrays)) else None
+        return cls(arrays["matrix"], arrays["anchor_matrix"], *priors, bool(arrays.get("has_level", True)), encoded)
+
+    def to_arrays(self) -> Arrays:
+        arrays = {name: np.asarray(part) for name, part in self._asdict().items() if name != "encoded"}
+        return arrays | nest("encoded", self.encoded._asdict() if self.encoded else {})
+
+    @property
+    def width(self) -> int:
+        """The values in one of `frames`."""
+        return len(self.cepstra.mean) + (self.encoded.matrix.shape[1] if self.encoded else 0)
 
     @property
     def dimension(self) -> int:
@@ -114,11 +127,22 @@ class Frontend(NamedTuple):
                 parts.append(with_pauses(normalised, item.gap_mask()) if item.gaps else normalised)
         return np.concatenate(parts)
 
+    def frames(self, *items: Item) -> Array:
+        """The utterances' normalised cepstra, end to end, with any projected vectors of an encoder beside them."""
+        if self.encoded is None:
+            return self.normalised(*items)
+        parts = []
+        for item, cepstra in zip(items, by_utterance(self.normalised(*items), items), strict=True):
+            assert item.vectors is not None
+            both = np.hstack([cepstra, self.encoded.frames(item.vectors, item.frames)])
+            parts.append(with_pauses(both, item.gap_mask()) if item.gaps else both)
+        return np.concatenate(parts)
+
     def features(self, *items: Item) -> Array:
         """The utterances' acoustic vectors, end to end."""
         features = np.empty((sum(item.frames for item in items), self.dimension), np.float32)
         for speaker, run, own in _runs(items):
-            projected = project(self.normalised(*run), self.matrix, [item.frames for item in run])
+            projected = project(self.frames(*run), self.matrix, [item.frames for item in run])
             features[own] = transformed(projected, speaker.transform)
         return features
 

@@ -159,7 +159,7 @@ def generate(
     used, which = np.unique(draw.component, return_inverse=True)
     middle = parameters.covariances[used, :1].sum(1)
     cepstra = solve_frames(frontend.matrix, draw.acoustic, parameters.frame_covariances(used), which)
-    cepstra = frontend.cepstra.mean + np.sqrt(frontend.cepstra.variance) * cepstra
+    cepstra = frontend.cepstra.mean + np.sqrt(frontend.cepstra.variance) * cepstra[:, : len(frontend.cepstra.mean)]
     if not has_formants:
         return Speech(alignment, cepstra, None)
     uncertainty = middle[:, anchored, anchored] + model.settings.tracker_noise**2 * np.eye(frontend.anchored)
@@ -170,9 +170,9 @@ def generate(
 def words_to_say(lexicon: Lexicon, tokens: tuple[str, ...]) -> list[int]:
     words = []
     for token in tokens:
-        if (word := lexicon.lookup(token)) is None or word == NOISE:
+        if NOISE in (own := lexicon.encode([token]) or [SILENCE]):
             raise MlsegError(f"the model's lexicon has no pronunciation for {token}")
-        words += [word, SILENCE] if token.endswith(_PAUSE_MARKS) and token[-1] != lexicon.words[word][-1] else [word]
+        words += own + [SILENCE] * (token.endswith(_PAUSE_MARKS) and token[-1] != lexicon.words[own[-1]][-1])
     if not any(words):
         raise MlsegError("there are no words to say")
     return words

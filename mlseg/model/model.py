@@ -2,16 +2,17 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from mlseg.corpus.corpus import Corpus
+from mlseg.corpus.corpus import Corpus, Item
+from mlseg.corpus.encoded import encoder_of, with_stored_vectors
 from mlseg.features.cepstra import MfccSettings
-from mlseg.features.cmvn import CmvnPrior
+from mlseg.features.vectors import EncoderName
 from mlseg.formats.bundle import nest, read_bundle, require, unnest, write_bundle
 from mlseg.language.lexicon import Lexicon
 from mlseg.model.classifier import Classifier, from_format_1
@@ -43,6 +44,7 @@ class Model:
     classifier: Classifier | None = None
     weights: Weights = field(default_factory=Weights)
     history: tuple[dict[str, Any], ...] = ()  # a record for each iteration of training
+    encoder: EncoderName | None = None  # the pretrained encoder whose vectors it takes
 
     @cached_property
     def lexicon(self) -> Lexicon:
@@ -63,7 +65,32 @@ class Model:
             digest.update(array.tobytes())
         return digest.hexdigest()[:16]
 
-    def check_features(self, corpus: Corpus) -> None:
+    def matched(self, corpus: Corpus) -> Corpus:
+        """The corpus, with its folder's encoded vectors if the model takes them. Raises if its features do not suit."""
+        self._check_cepstra(corpus)
+        if self.frontend.encoded is None or self.encoder is None:
+            return corpus
+        if corpus.items[0].vectors is None:
+            made_by = encoder_of(corpus.folder)
+            if made_by.stamp and self.encoder.stamp and made_by.stamp != self.encoder.stamp:
+                raise MlsegError(
+                    f"{corpus.folder}: its vectors are from {made_by.name}, but the model's encoder was "
+                    f"{self.encoder.name}, with other weights; run `mlseg encode` with that one"
+                )
+            corpus = with_stored_vectors(corpus)
+        if (vectors := corpus.items[0].vectors) and vectors.dimension != (trained := len(self.frontend.encoded.mean)):
+            raise MlsegError(f"{vectors.entry.path}: has {vectors.dimension} columns, but the model's had {trained}")
+        return corpus
+
+    def network_scores(self, item: Item, features: Array, weight: float, begin: int, count: int) -> Array:
+        """(S, count): the classifier's scores for frames of an utterance, whose acoustic vectors are `features`."""
+        assert self.classifier is not None
+        if self.frontend.encoded is None or item.vectors is None:
+            return self.classifier.frame_scores(features, weight, begin, count)
+        read = partial(self.frontend.encoded.standardised, item.vectors)
+        return self.classifier.vector_scores(read, weight, item.vectors.first_frame + begin, count)
+
+    def _check_cepstra(self, corpus: Corpus) -> None:
         expected = self.frontend.cepstra.mean.size
         pairs = [("dimension", corpus.dimension, expected)]
         if corpus.settings is not None and self.features is not None:
@@ -79,11 +106,11 @@ class Model:
 
 
 def write_model(path: Path, model: Model) -> None:
-    metadata = {name: getattr(model, name) for name in ("settings", "features", "weights", "history")}
+    metadata = {name: getattr(model, name) for name in ("settings", "features", "weights", "history", "encoder")}
     arrays = {
         "lexicon": np.frombuffer(model.lexicon_text.encode(), np.uint8),
         "label_counts": model.label_counts,
-        **nest("frontend", {name: np.asarray(part) for name, part in model.frontend._asdict().items()}),
+        **nest("frontend", model.frontend.to_arrays()),
         **nest("tree", model.tree._asdict()),
         **nest("parameters", model.parameters.to_arrays()),
         **nest("unadapted", model.unadapted.to_arrays() if model.unadapted else {}),
@@ -100,12 +127,10 @@ def read_model(folder: Path) -> Model:
         if metadata["version"] == 1:
             classifier = classifier and from_format_1(classifier)
             metadata["weights"].setdefault("tails", 0.0)  # that format's segment scores were Gaussian
-        frontend = unnest("frontend", arrays)
-        priors = CmvnPrior(*frontend["cepstra"]), CmvnPrior(*frontend["formants"])
         model = Model(
             settings,
             msgspec.convert(metadata["features"], MfccSettings | None),
-            Frontend(frontend["matrix"], frontend["anchor_matrix"], *priors),
+            Frontend.from_arrays(unnest("frontend", arrays)),
             arrays["lexicon"].tobytes().decode(),
             arrays["label_counts"],
             Tree(**unnest("tree", arrays)),
@@ -114,6 +139,7 @@ def read_model(folder: Path) -> Model:
             Classifier.from_arrays(classifier) if classifier else None,
             msgspec.convert(metadata["weights"], Weights),
             tuple(metadata["history"]),
+            msgspec.convert(metadata.get("encoder"), EncoderName | None),
         )
         _check_model(model)
         return model
@@ -126,10 +152,11 @@ def model_folder(model: Path) -> Path:
 
 def _check_model(model: Model) -> None:
     check_frontend(model.frontend)
+    require((model.encoder is None) == (model.frontend.encoded is None), "it has only part of an encoder's front end")
     check_tree(model.tree, len(model.lexicon_text.partition("\n")[0].removeprefix("# phones:").split()))
     check_label_counts(model.label_counts)
     for parameters in filter(None, (model.parameters, model.unadapted)):
         check_parameters(parameters, model.frontend, model.tree, model.settings)
     if model.classifier:
-        check_classifier(model.classifier, model.frontend.dimension, len(model.tree.unit_of_state))
+        check_classifier(model.classifier, model.frontend, len(model.tree.unit_of_state))
     require(all(isinstance(record, dict) for record in model.history), "its history is not a list of records")

@@ -13,6 +13,10 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
         about("Acoustic space: cepstra alone, with deltas, or an LDA projection of nine frames."),
     ] = "lda"
     lda_dimension: Annotated[int, about("Dimensions that LDA keeps.", ge=1, le=128)] = 40
+    encoded: Annotated[
+        bool, about("Put a pretrained encoder's vectors, from DATA/encoded.scp, beside the cepstra.")
+    ] = False
+    encoded_dimension: Annotated[int, about("Dimensions that LDA keeps of those vectors.", ge=1, le=256)] = 60
     states: Annotated[int, about("States in a phone.", ge=1, le=8)] = 3
     silence_states: Annotated[int, about("States in silence and in spoken noise.", ge=1, le=8)] = 1
     skip: Annotated[bool, about("Let a state be skipped, other than a phone's first.")] = False
@@ -64,6 +68,8 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
             force_setattr(self, "formants", False)
         if self.tracks == "formants":
             raise ValueError("`tracks` names an archive of your own; for the tracker's, set `formants: true`")
+        if self.encoded and (self.projection != "lda" or self.mapping == "formant"):
+            raise ValueError("`encoded` needs `projection: lda`, and a mapping other than `formant`")
         if self.amplitudes and not self.formants:
             raise ValueError("`amplitudes` needs `formants: true`, and no `tracks`")
 

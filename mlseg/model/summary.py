@@ -42,6 +42,7 @@ def summarise(model: Model) -> dict[str, Any]:
         "mean_segment_frames": round(float(own.frames[speech].sum() / max(own.segments[speech].sum(), 1)), 3),
         "training_minutes": round(float(own.frames.sum()) / 6000, 1),
         "network_layers": list(model.classifier.network.sizes) if model.classifier else [],
+        "encoder": model.encoder and (model.encoder.name or "another toolkit's"),
         "speaker_adapted": model.unadapted is not None,
         **msgspec.to_builtins({"weights": model.weights, "settings": model.settings, "features": model.features}),
     }

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mlseg.features.vectors import FRAMES_A_VECTOR
 from mlseg.formats.bundle import expect, require, within
 from mlseg.model.alignment import FRAMES, JUMP, STATE, UNIT, WORD
 from mlseg.model.basis import MAX_TERMS, Basis
@@ -15,6 +16,7 @@ from mlseg.model.frontend import WINDOW, Frontend
 from mlseg.model.parameters import Parameters
 from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import FIRST_SPEECH_PHONE, IF_YES, JUMPS, PLACE, PLACES, QUESTION, SUBJECT, Tree
+from mlseg.nn.convolution import ConvolutionalNetwork
 from mlseg.runtime.jit import Array
 from mlseg.runtime.lanes import LANES
 
@@ -29,9 +31,13 @@ def _numbers(name: str, array: Array, dtype: str, *shape: int | None, low: float
 
 
 def check_frontend(frontend: Frontend) -> None:
-    _, cepstra = _numbers("cepstra", np.stack(frontend.cepstra), "f", 2, None)
+    _numbers("cepstra", np.stack(frontend.cepstra), "f", 2, None)
     _, tracks = _numbers("formants", np.stack(frontend.formants), "f", 2, None)
-    _numbers("matrix", frontend.matrix, "f4", len(WINDOW) * cepstra, None)
+    if encoded := frontend.encoded:
+        size, _ = _numbers("encoded.matrix", encoded.matrix, "f4", None, None)
+        _numbers("encoded.mean", encoded.mean, "f4", size)
+        _numbers("encoded.deviation", encoded.deviation, "f4", size, low=_SMALLEST_VARIANCE)
+    _numbers("matrix", frontend.matrix, "f4", len(WINDOW) * frontend.width, None)
     _numbers("anchor_matrix", frontend.anchor_matrix, "f4", len(WINDOW) * tracks, None)
     require(frontend.matrix.size > 0, "the projection is empty")
     within(
@@ -101,7 +107,7 @@ def check_parameters(own: Parameters, frontend: Frontend, tree: Tree, settings: 
         within("variances", np.linalg.cholesky(covariances).diagonal(0, -2, -1) ** 2, _SMALLEST_VARIANCE, _LARGEST)
 
 
-def check_classifier(classifier: Classifier, dimension: int, states: int) -> None:
+def check_classifier(classifier: Classifier, frontend: Frontend, states: int) -> None:
     (window,) = expect("classifier.offsets", classifier.offsets, "i", None)
     within("classifier.offsets", classifier.offsets, -1000, 1000)
     first, sizes = classifier.first_state, classifier.network.sizes
@@ -110,7 +116,12 @@ def check_classifier(classifier: Classifier, dimension: int, states: int) -> Non
     _, size = _numbers("classifier.contexts", classifier.contexts, "f4", states, None)
     _numbers("classifier.log_priors", classifier.log_priors, "f4", states)
     _numbers("the network's weights", classifier.network.parameters, "f4", None)
-    ends = window * dimension, len(first) + size - 2
+    ends = window * frontend.dimension, len(first) + size - 2
+    if isinstance(network := classifier.network, ConvolutionalNetwork):
+        within("the network's spacings", np.array(network.spacings), 1, 1000)
+        ends = len(frontend.encoded.mean) if frontend.encoded else 0, FRAMES_A_VECTOR * ends[1]
+    else:
+        require(frontend.encoded is None, "the network does not take the encoder's vectors")
     require(len(sizes) > 1 and min(size, *ends) > 0 and (sizes[0], sizes[-1]) == ends, "the network is another model's")
 
 

@@ -52,6 +52,11 @@ def with_network(weights: Weights) -> Weights:
     return replace(weights, network=_FIRST_NETWORK_WEIGHT, lm=growth * weights.lm, duration=growth * weights.duration)
 
 
+def with_encoder_network(weights: Weights) -> Weights:
+    """The same for a network on an encoder's vectors, which held-out speech trusts far more than the segments."""
+    return weights if weights.network else replace(weights, network=30.0, lm=210.0, duration=45.0, word_penalty=0.0)
+
+
 def without_network(weights: Weights) -> Weights:
     share = weights.trajectory / (weights.trajectory + _NETWORK_WORTH * weights.network)
     return replace(weights, network=0.0, lm=share * weights.lm, duration=share * weights.duration)

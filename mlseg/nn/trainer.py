@@ -10,6 +10,20 @@ from mlseg.nn.optimisers import Adam
 from mlseg.runtime.jit import Array
 
 
+class Dropout:
+    """Zeroes a share of an array's values in place, and scales up the others by `boost`."""
+
+    def __init__(self, share: float, seed: int) -> None:
+        self._dropped, self._rng = round(256 * share), np.random.default_rng(seed)
+        self.boost = np.float32(256 / (256 - self._dropped))
+
+    def __call__(self, values: Array) -> None:
+        if self._dropped:
+            draws = self._rng.bit_generator.random_raw(values.size // 8 + 1).view(np.uint8)[: values.size]
+            values *= draws.reshape(values.shape) >= self._dropped
+            values *= self.boost
+
+
 class NetworkTrainer:
     """Trains a network in place by Adam, with dropout of hidden units."""
 
@@ -24,30 +38,21 @@ class NetworkTrainer:
     ) -> None:
         self.network = network
         self._adam = Adam(network.parameters, rate, weight_decay)
-        self._dropped = round(256 * dropout)
-        self._boost = np.float32(256 / (256 - self._dropped))
-        self._rng = np.random.default_rng(seed)
+        self._dropout = Dropout(dropout, seed)
         self.slopes = Network(network.sizes)  # the last gradient
         self.seen: list[Array] = []  # each layer's input in the last batch
 
-    def _drop(self, values: Array) -> None:
-        draws = self._rng.bit_generator.random_raw(values.size // 8 + 1).view(np.uint8)[: values.size]
-        values *= draws.reshape(values.shape) >= self._dropped
-        values *= self._boost
-
     def gradient(self, inputs: Array, loss: Loss) -> tuple[float, Array]:
         """A batch's loss, and its gradient with respect to `network.parameters`, which the next call overwrites."""
-        self.seen = layers = self.network.activations(inputs, self._drop if self._dropped else None)
+        self.seen = layers = self.network.activations(inputs, self._dropout)
         value, error = loss(layers.pop())
         error = np.asarray(error, np.float32)
         for n in reversed(range(len(layers))):
-            np.matmul(layers[n].T, error, out=self.slopes.weights[n])
-            np.matmul(np.ones(len(error), np.float32), error, out=self.slopes.biases[n])
+            self.slopes.set_gradient(n, layers[n], error)
             if n > 0:
                 error = error @ self.network.weights[n].T
                 error *= layers[n] > 0
-                if self._dropped:
-                    error *= self._boost
+                error *= self._dropout.boost
         return value, self.slopes.parameters
 
     def step(self, inputs: Array, loss: Loss) -> float:

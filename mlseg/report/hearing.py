@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from mlseg.corpus.corpus import Item, read_corpus
+from mlseg.corpus.corpus import Item
+from mlseg.corpus.survey import read_corpus
 from mlseg.features.anchors import formant_stats
 from mlseg.features.audio import AudioSettings, read_audio
 from mlseg.features.cepstra import frame_times
@@ -46,7 +47,7 @@ class Listener:
     def __init__(self, run: Path, system: str, settings: AudioSettings) -> None:
         self._model = read_model(run / "exp" / system / "tuned")
         corpus = read_corpus(run / "data" / "test", Workers(), Tally("report"))
-        self._model.check_features(corpus)
+        corpus = self._model.matched(corpus)
         corpus = with_stored_alignments(run / "exp" / system / "decode", self._model, corpus)
         self._items = {item.id: item for item in corpus.items}
         self._tracking = FormantSettings(channel=settings.channel, allow_pipes=settings.allow_pipes)

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from mlseg.features.pretrained import ENCODER_FILE, encoder_for, write_encoder
 from mlseg.graph.graph import GRAPH_FILE, read_graph
 from mlseg.model.model import read_model
 from mlseg.model.summary import count_parameters
@@ -41,8 +42,11 @@ def parameters_of(system: Path) -> int:
 
 
 def write_final(output: Output, exp: Path, system: str) -> None:
-    """Copy the system's model and the test graph into final/, once they are seen to be whole and to go together."""
-    model, graph = exp / system / "tuned", exp / "graph" / GRAPH_FILE
-    read_graph(graph, read_model(model))
+    """Copy the system's model, test graph and any encoder into final/, once they are seen to go together."""
+    trained = read_model(model := exp / system / "tuned")
+    graph = exp / ("encoder/graph" if trained.encoder else "graph") / GRAPH_FILE
+    read_graph(graph, trained)
+    if trained.encoder and trained.encoder.name:
+        write_encoder(output.path(f"final/{ENCODER_FILE}"), encoder_for(trained.encoder, model))
     for file in [*sorted(model.glob("*.npz")), *model.glob("mfcc.yaml"), graph]:
         shutil.copyfile(file, output.path(f"final/{file.name}"))

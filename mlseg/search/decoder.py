@@ -53,15 +53,15 @@ class Decoder:
         frames = np.add.reduceat(shortest[known.phones], known.first_phone[:-1])
         return int(np.minimum.reduceat(frames, np.flatnonzero(np.diff(known.word, prepend=-1)))[words or [0]].sum())
 
-    def _frame_scores(self, features: Array, mute: Array, begin: int, count: int) -> Array:
+    def _frame_scores(self, item: Item, features: Array, mute: Array, begin: int, count: int) -> Array:
         model, weights = self.plan.model, self.plan.weights
         muted, heard = np.flatnonzero(mute[begin : begin + count]), np.flatnonzero(~mute[begin : begin + count])
         if model.classifier and weights.network and not len(muted):
-            return model.classifier.frame_scores(features, weights.network, begin, count)
+            return model.network_scores(item, features, weights.network, begin, count)
         scores = np.zeros((len(model.tree.unit_of_state), count), np.float32)
         if model.classifier and weights.network and len(heard):
             first, end = int(heard[0]), int(heard[-1]) + 1
-            scores[:, first:end] = model.classifier.frame_scores(features, weights.network, begin + first, end - first)
+            scores[:, first:end] = model.network_scores(item, features, weights.network, begin + first, end - first)
         costs = np.zeros(count, np.float32)
         costs[muted] = _GAP_COST * weights.lm
         np.subtract(scores, costs, out=scores, where=(model.tree.phone_of_state != SILENCE)[:, None])
@@ -71,7 +71,7 @@ class Decoder:
         model, limits = self.plan.model, self.plan.limits
         inner = ((a and a + _GAP_MARGIN, b if b == item.frames else max(0, b - _GAP_MARGIN)) for a, b in item.gaps)
         mute = mask_of(inner, item.frames)
-        scores = partial(self._frame_scores, features, mute) if self.plan.weights.network or mute.any() else None
+        scores = partial(self._frame_scores, item, features, mute) if self.plan.weights.network or mute.any() else None
         if (graph := self.plan.graph) is not None:
             return self._searcher.search(graph, features, limits, scores), graph
         words = model.lexicon.encode(item.utterance.words or ())

@@ -8,7 +8,8 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from mlseg.corpus.corpus import Corpus, Item, as_made_with
+from mlseg.corpus.corpus import Corpus, Item
+from mlseg.corpus.survey import as_made_with
 from mlseg.graph.graph import Graph
 from mlseg.lattice.lattice import END, START, WORD, integers
 from mlseg.model.alignment import read_alignment
@@ -48,6 +49,11 @@ class Result(NamedTuple):
     alignment: Array
     score: float
     lattice: Array  # empty if the pass has no lattice beam
+    spelt: list[str]  # the lattice's words that were spelt out, which are numbered on from the graph's last
+
+    def word(self, graph: Graph, number: int) -> str:
+        known = graph.pronunciations.words
+        return known[number] if number < len(known) else self.spelt[number - len(known)]
 
 
 def _silence_gaps(lattice: Array, item: Item) -> None:
@@ -64,10 +70,12 @@ def _search_shard(plan: Pass, items: Sequence[Item]) -> list[Result | str]:
         try:
             decoder = plain if item.speaker.transform is None else adapted
             trellis, graph = decoder.search(item, features)
-            lattice = word_lattice(decoder.plan, trellis, graph, features) if plan.limits.lattice_beam else np.empty(0)
+            lattice, spelt = np.empty(0), list[str]()
+            if plan.limits.lattice_beam:
+                lattice, spelt = word_lattice(decoder.plan, trellis, graph, features)
             if item.gaps and len(lattice):
                 _silence_gaps(lattice, item)
-            results.append(Result(*best_path(trellis, graph, plan.model.tree), lattice))
+            results.append(Result(*best_path(trellis, graph, plan.model.tree), lattice, spelt))
         except MlsegError as error:
             results.append(str(error))
     return results
@@ -112,7 +120,7 @@ def prepare_search(
     lattice_beam: float = 0.0,
 ) -> tuple[Pass, Corpus]:
     """The final pass, and the corpus to run it on: with speaker transforms, if the model takes them."""
-    model.check_features(corpus)
+    corpus = model.matched(corpus)
     if corpus.settings is None and model.features is not None:
         corpus = as_made_with(model.features, corpus, workers, text=graph is None)
     tables = compile_tables(model.parameters, weights)

@@ -6,17 +6,24 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from mlseg.corpus.bandwidth import warn_if_muffled
+from mlseg.corpus.encoded import with_encoded_audio
 from mlseg.corpus.pieces import Piece, corpus_of
 from mlseg.features.audio import audio_info
 from mlseg.features.cepstra import MfccSettings, utterance_cepstra
+from mlseg.features.encoder import Encoder
+from mlseg.features.spectrum import FRAME_SECONDS, SHIFT_SECONDS
 from mlseg.features.speech import Speech, detect_speech
 from mlseg.features.voices import split_by_voice
 from mlseg.formats.ctm import seconds
 from mlseg.formats.datadir import Utterance
 from mlseg.formats.spoken import Label, Transcript
 from mlseg.graph.graph import Graph
-from mlseg.lattice.mbr import mbr_decode
+from mlseg.language.lexicon import SILENCE
+from mlseg.lattice.mbr import Word, mbr_decode
+from mlseg.model.alignment import phones_of
 from mlseg.model.model import Model
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
@@ -38,6 +45,16 @@ def _cut(features: MfccSettings, utterance: Utterance) -> tuple[float, list[tupl
     return length, [(a, voice, cepstra[a:b], speech.part(a, b)) for a, b, voice in split_by_voice(cepstra, speech)]
 
 
+def _phones(model: Model, alignment: Array, words: Sequence[Word]) -> Iterator[tuple[str, int, int, float]]:
+    """The best path's phones and their frames, each with the confidence of its word."""
+    found = phones_of(alignment, model.tree)
+    ends = found.frames.cumsum()
+    owners = np.searchsorted([word.end for word in words], ends - found.frames // 2).clip(max=len(words) - 1)
+    for phone, frames, end, owner in zip(found.phone, found.frames.tolist(), ends.tolist(), owners, strict=True):
+        if phone != SILENCE and words:
+            yield model.lexicon.phones[phone], end - frames, end, words[owner].confidence
+
+
 def transcribe_all(
     utterances: Sequence[Utterance],
     model: Model,
@@ -47,8 +64,10 @@ def transcribe_all(
     scratch: Path,
     workers: Workers,
     tally: Tally,
+    encoder: Encoder | None = None,
+    phones: bool = False,
 ) -> list[Transcript]:
-    """The words of each utterance that can be read, in the order given, with their times in its recording.
+    """The words or phones of each utterance that can be read, in the order given, with their times in its recording.
 
     A piece that cannot be decoded goes to `tally`, under its utterance's name, and the other pieces' words are kept.
     """
@@ -67,9 +86,14 @@ def transcribe_all(
             for begin, voice, cepstra, speech in result[1]:
                 speaker = f"{whole.speaker}/{whole.id}/{voice}" if voice else whole.speaker
                 origins[key := f"{whole.id}/{begin}"] = whole, begin
-                yield Piece(replace(whole, id=key, speaker=speaker, words=None), cepstra, speech=speech)
+                start = whole.start + begin * SHIFT_SECONDS
+                end = start + (len(cepstra) - 1) * SHIFT_SECONDS + FRAME_SECONDS
+                part = replace(whole, id=key, speaker=speaker, start=start, end=end, words=None)
+                yield Piece(part, cepstra, speech=speech)
 
     corpus = corpus_of(pieces(), model.features, scratch, workers)
+    if encoder:
+        corpus = with_encoded_audio(corpus, encoder, features, scratch, workers)
     lost: dict[str, list[str]] = defaultdict(list)
     decoded = set()
     if corpus.items:
@@ -83,9 +107,11 @@ def transcribe_all(
                 lost[whole.id].append(f"from {first:.1f} to {last:.1f} s, {result}")
                 continue
             decoded.add(whole.id)
-            for word, start, end, confidence in mbr_decode(result.lattice, weights):
+            words = mbr_decode(result.lattice, weights, graph.suits_mbr and not phones)
+            labels = ((result.word(graph, word), start, end, confidence) for word, start, end, confidence in words)
+            for text, start, end, confidence in _phones(model, result.alignment, words) if phones else labels:
                 times = whole.start + seconds(begin + start), whole.start + seconds(begin + end)
-                transcripts[whole.id].words.append(Label(*times, graph.pronunciations.words[word], confidence))
+                transcripts[whole.id].words.append(Label(*times, text, confidence))
     for name, reasons in lost.items():
         rest = "; the rest is transcribed" if name in decoded else ""
         tally.fail(name, f"{transcripts[name].audio}: {'; '.join(reasons)}{rest}")

@@ -1,10 +1,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from mlseg.corpus.corpus import read_corpus
+from mlseg.corpus.survey import read_corpus
 from mlseg.formats.archive import ArchiveWriter
 from mlseg.graph.graph import read_graph
-from mlseg.lattice.folder import describe_lattices
+from mlseg.lattice.folder import describe_lattices, renumber_spelt
 from mlseg.lattice.maker import MAKER_FILE, describe_maker
 from mlseg.lattice.mbr import mbr_decode
 from mlseg.model.fmllr import write_transforms
@@ -20,7 +20,7 @@ from mlseg.search.passes import SearchSettings, prepare_search, run_pass
 class DecodeSettings(SearchSettings, frozen=True, kw_only=True):
     lattice_beam: Annotated[float, about("Lattices keep paths this close to the best.", gt=0, le=30)] = 7.0
     min_risk: Annotated[
-        bool, about("MBR decoding: give the words with the fewest expected errors, not the best path.")
+        bool, about("MBR decoding: give the words with the fewest expected errors, unless words are spelt out.")
     ] = True
 
 
@@ -37,7 +37,7 @@ def decode(data: Path, model: Path, graph: Path, out: Path, *, settings: DecodeS
     compiled, weights = read_graph(graph, trained), settings.applied_to(trained.weights)
     with Output(out, "decode", settings) as output:
         text, lines = output.path("hyp.txt"), {}
-        describe_lattices(output, compiled.pronunciations.words, weights)
+        known, spelt = compiled.pronunciations.words, dict[str, int]()
         output.write_text(MAKER_FILE, describe_maker(trained))
         corpus = read_corpus(data, workers, tally)
         plan, corpus = prepare_search(trained, corpus, compiled, weights, settings, workers, settings.lattice_beam)
@@ -46,14 +46,14 @@ def decode(data: Path, model: Path, graph: Path, out: Path, *, settings: DecodeS
                 if isinstance(result, str):
                     tally.fail(item.id, result)
                     continue
+                found = mbr_decode(result.lattice, weights, settings.min_risk and compiled.suits_mbr)
+                words = [result.word(compiled, each.word) for each in found]
+                renumber_spelt(result.lattice, result.spelt, len(known), spelt)
                 lattices.write(item.id, result.lattice)
                 alignments.write(item.id, result.alignment.ravel())
-                words = (
-                    compiled.pronunciations.words[found.word]
-                    for found in mbr_decode(result.lattice, weights, settings.min_risk)
-                )
                 lines[item.id] = " ".join([item.id, *words]) + "\n"
                 tally.done += 1
         text.write_text("".join(lines[key] for key in sorted(lines)), "utf-8", newline="\n")
+        describe_lattices(output, [*known, *spelt], weights, len(spelt))
         write_transforms(output, corpus)
         tally.finish(output)

@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-from mlseg.corpus.corpus import read_corpus
+from mlseg.corpus.survey import read_corpus
 from mlseg.formats.archive import ArchiveWriter
 from mlseg.graph.graph import read_graph
 from mlseg.model.hidden_formants import HiddenLayer

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from mlseg.corpus.corpus import read_corpus
+from mlseg.corpus.survey import read_corpus
 from mlseg.language.lexicon import read_lang
 from mlseg.model.model import read_model
 from mlseg.model.settings import ModelSettings
@@ -29,8 +29,8 @@ def init(
     """Make a first model from the features, formants and transcripts in DATA, in the folder MODEL.
 
     With --lang, a monophone HMM is trained from nothing to get the first alignments. With --earlier, they come from
-    that model, and so do its speaker transforms if both use the same projection, of the same size. The settings say
-    what model to make.
+    that model, and so do its speaker transforms if both use the same projection, of the same size, and no encoder.
+    The settings say what model to make.
 
     Example:
       mlseg init data/train exp/hmm0 --lang lang --config conf/models/hmm-full.yaml

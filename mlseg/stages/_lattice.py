@@ -7,6 +7,7 @@ import numpy as np
 from mlseg.formats.archive import ArchiveWriter
 from mlseg.formats.arpa import read_arpa
 from mlseg.graph.acceptor import Backoff, from_ngrams
+from mlseg.graph.open_vocabulary import with_unknown
 from mlseg.language.lexicon import Lexicon
 from mlseg.lattice.folder import describe_lattices, read_lattices
 from mlseg.lattice.lattice import rescored
@@ -36,7 +37,7 @@ def lattice(
     """Work on the folder LATTICES, from `mlseg decode`.
 
     best-path, min-risk, nbest and oracle give Kaldi `text` lines, ready for `mlseg score`. ctm gives the
-    MBR (min-risk) words with their times in the utterance and their confidences. rescore replaces the language model.
+    words of hyp.txt with their times in the utterance and their confidences. rescore replaces the language model.
     export gives Kaldi's text lattices, already weighted, whose word table is LATTICES/words.txt.
 
     Example:
@@ -51,9 +52,10 @@ def lattice(
         if lm is None or out is None:
             raise MlsegError("rescore needs --lm and --out")
         ngrams, lexicon = read_arpa(lm), Lexicon([], folder.words, [])
-        scorer = Backoff(from_ngrams(ngrams, np.array([lexicon.lookup(word) or -1 for word in ngrams.words])))
+        acceptor = from_ngrams(ngrams, np.array([lexicon.lookup(word) or -1 for word in ngrams.words]))
+        scorer = Backoff(with_unknown(acceptor) if folder.spelt else acceptor)
         with Output(out, "lattice", settings) as output, ArchiveWriter(output, "lat") as archive:
-            describe_lattices(output, folder.words, folder.weights)
+            describe_lattices(output, folder.words, folder.weights, folder.spelt)
             if (lattices / MAKER_FILE).is_file():
                 output.path(MAKER_FILE).write_bytes((lattices / MAKER_FILE).read_bytes())
             for key, arcs in folder:

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from mlseg.corpus.corpus import read_corpus
+from mlseg.corpus.survey import read_corpus
 from mlseg.graph.graph import read_graph
 from mlseg.model.model import read_model
 from mlseg.runtime.output import Output

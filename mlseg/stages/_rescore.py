@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from msgspec.structs import replace
 
-from mlseg.corpus.corpus import read_corpus
+from mlseg.corpus.survey import read_corpus
 from mlseg.formats.table import write_table
 from mlseg.lattice.folder import read_lattices
 from mlseg.lattice.maker import check_maker

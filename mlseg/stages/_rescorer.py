@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from mlseg.corpus.corpus import read_corpus
+from mlseg.corpus.survey import read_corpus
 from mlseg.formants.rules import rule_for
 from mlseg.model.model import read_model
 from mlseg.model.tree import FIRST_SPEECH_PHONE

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from mlseg.corpus.corpus import read_corpus
+from mlseg.corpus.survey import read_corpus
 from mlseg.model.model import read_model
 from mlseg.model.vocabulary import with_lexicon, with_new_words
 from mlseg.runtime.output import Output

@@ -9,9 +9,11 @@ from msgspec import structs
 from mlseg.corpus.bandwidth import native_rates, warn_if_narrow
 from mlseg.corpus.readers.folder import read_recordings
 from mlseg.features.audio import Channel
+from mlseg.features.pretrained import encoder_for
 from mlseg.formats.datadir import file_name
 from mlseg.formats.spoken import Transcript, join_transcripts, render, write_words_textgrid
 from mlseg.graph.graph import GRAPH_FILE, read_graph
+from mlseg.graph.word_list import with_listed_words
 from mlseg.model.model import model_folder, read_model
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
@@ -30,6 +32,7 @@ class TranscribeSettings(SearchSettings, frozen=True, kw_only=True):
         Literal["text", "ctm", "srt", "json", "textgrid"], about("All but text have times; all but srt, confidences.")
     ] = "text"
     one_speaker: Annotated[bool, about("The files are all of one speaker, so adapt to them together.")] = False
+    phones: Annotated[bool, about("Give phones in place of words.")] = False
     channel: Channel = None
     allow_pipes: Annotated[bool, about("Run the shell commands in a data directory's wav.scp.")] = False
 
@@ -48,6 +51,7 @@ def transcribe(
     model: Path,
     *audio: Path,
     graph: Annotated[Path | None, "Another graph than the one in MODEL, from `mlseg graph`."] = None,
+    words: Annotated[Path | None, "More words to recognise, one a line, each perhaps followed by its phones."] = None,
     out: Annotated[Path | None, "Write a file for each recording into this folder, and print nothing."] = None,
     settings: TranscribeSettings,
     workers: Workers,
@@ -60,6 +64,7 @@ def transcribe(
     Example:
       mlseg transcribe work/final hello.wav
       mlseg transcribe work/final interviews --format textgrid --out grids
+      mlseg transcribe work/final story.wav --words names.txt
     """
     model = model_folder(model)
     trained, utterances = read_model(model), read_recordings(audio)
@@ -74,6 +79,9 @@ def transcribe(
     if settings.one_speaker:
         utterances = [replace(utterance, speaker="all") for utterance in utterances]
     compiled, tally = read_graph(graph, trained), Tally("transcribe")
+    if words is not None:
+        compiled = with_listed_words(compiled, trained, words)
+    encoder = encoder_for(trained.encoder, model) if trained.encoder else None
     features = structs.replace(trained.features, channel=settings.channel, allow_pipes=settings.allow_pipes)
     warn_if_narrow(native_rates(utterances, settings.allow_pipes, workers), features)
     with ExitStack() as stack:
@@ -86,7 +94,9 @@ def transcribe(
         }
         paths = {n: output.path(f"{file_name(n)}.{suffix}", source) for n, source in sources.items()} if output else {}
         scratch = output.scratch if output else Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mlseg-")))
-        parts = transcribe_all(utterances, trained, compiled, features, settings, scratch, workers, tally)
+        parts = transcribe_all(
+            utterances, trained, compiled, features, settings, scratch, workers, tally, encoder, settings.phones
+        )
         found = Transcripts(join_transcripts(parts, names))
         if len(utterances) == 1 and not parts:
             raise MlsegError(*tally.failed.values())

@@ -1,6 +1,6 @@
 """Training the frame classifier from alignments, on speech whose rate and tract length change each time it is seen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -10,11 +10,12 @@ import numpy as np
 
 from mlseg.corpus.corpus import Corpus, Item
 from mlseg.features.perturb import stretched, warp_matrix
-from mlseg.model.alignment import FRAMES, STATE, read_alignments
+from mlseg.model.alignment import frame_states, read_alignments
 from mlseg.model.classifier import Classifier
 from mlseg.model.frontend import by_utterance, project, split_at, transformed
 from mlseg.model.model import Model
 from mlseg.model.weights import with_network
+from mlseg.nn.convolution import ConvolutionalNetwork
 from mlseg.nn.network import Network
 from mlseg.nn.optimisers import warm_cosine
 from mlseg.runtime.jit import Array
@@ -29,7 +30,8 @@ _GROUPS = 8  # of a pool, perturbed apart
 _TAKEN = 0.5  # the share of a pool's frames that is used, since neighbours teach much the same
 _UNADAPTED = 0.1  # the share of utterances seen without their speaker's transform, as in a first pass
 _WEIGHT_DECAY = 0.05
-_SECOND_SHARE = 0.2  # of the epochs and learning rate, when training goes on from an earlier classifier
+SECOND_SHARE = 0.2  # of the epochs and learning rate, when training goes on from an earlier classifier
+_LAYERS = 3
 _CONTEXT_SIZE = 96
 _REPORTS = 5
 
@@ -37,12 +39,16 @@ _REPORTS = 5
 class NetworkSettings(Settings, frozen=True, kw_only=True):
     epochs: Annotated[float, about("Passes over the data; 0 lets the amount of data decide.", ge=0)] = 0.0
     width: Annotated[int, about("Units in a hidden layer; 0 lets the amount of data decide.", ge=0, le=4096)] = 0
-    layers: Annotated[int, about("Hidden layers.", ge=1, le=8)] = 3
+    layers: Annotated[int, about("Hidden layers; 0 is three, or five blocks on an encoder's vectors.", ge=0, le=8)] = 0
     learning_rate: Annotated[float, about("Peak learning rate.", gt=0)] = 3e-3
     dropout: Annotated[float, about("Share of hidden units dropped; -1 lets the amount of data decide.", le=0.9)] = -1.0
     speed: Annotated[float, about("Largest relative change of speaking rate.", ge=0, le=0.5)] = 0.15
-    warp: Annotated[float, about("Largest relative change of tract length.", ge=0, le=0.2)] = 0.05
+    warp: Annotated[float, about("Largest relative change of tract length in the cepstra.", ge=0, le=0.2)] = 0.05
     noise: Annotated[float, about("Deviation of the shift added to an utterance's normalised cepstra.", ge=0)] = 0.15
+    copies: Annotated[
+        int, about("Perturbed copies of the audio for an encoder; -1 lets the amount decide.", le=100)
+    ] = -1
+    allow_pipes: Annotated[bool, about("Run the shell commands in wav.scp, to make those copies.")] = False
     seed: Annotated[int, about("Seed for the first weights, the order and the perturbations.", ge=0)] = 0
 
 
@@ -58,7 +64,7 @@ def _perturbed(
             matrix = warp_matrix(model.features, round(1 + rng.uniform(-settings.warp, settings.warp), 2))
             cepstra = cepstra @ (deviation[:, None] * matrix / deviation)
         cepstra += settings.noise * rng.standard_normal(cepstra.shape[1], np.float32)
-        states = alignment[:, STATE].repeat(alignment[:, FRAMES])
+        states = frame_states(alignment)
         cepstra, states = stretched(cepstra, states, 1 + rng.uniform(-settings.speed, settings.speed), rng.random())
         pieces.append(cepstra)
         labels.append(states)
@@ -109,41 +115,58 @@ def _usual_epochs(frames: int) -> float:
     return float(np.clip(720 / frames**0.37, 2, 12))
 
 
-def _untrained(model: Model, frames: int, settings: NetworkSettings) -> Classifier:
-    width, unit = settings.width or _usual_width(frames), model.tree.unit_of_state
-    first_state = np.searchsorted(unit, np.arange(len(model.tree.roots) + 1))
-    size = min(_CONTEXT_SIZE, int(np.diff(first_state).max()), width)
-    outputs = len(model.tree.roots) + size
-    sizes = [len(OFFSETS) * model.frontend.dimension, *[width] * settings.layers, outputs]
-    contexts = np.random.default_rng(settings.seed).standard_normal((len(unit), size + 1), np.float32) / size**0.5
-    return Classifier(
-        Network.random(sizes, settings.seed), OFFSETS, first_state, contexts, np.zeros(len(unit), np.float32)
-    )
+def untrained_classifier(
+    model: Model, network: Callable[[int], Network | ConvolutionalNetwork], offsets: Array, most: int, seed: int
+) -> Classifier:
+    """`network` makes one with that many outputs for a frame. The context vector has at `most` that many values."""
+    unit, units = model.tree.unit_of_state, len(model.tree.roots)
+    first_state = np.searchsorted(unit, np.arange(units + 1))
+    size = min(most, int(np.diff(first_state).max()))
+    contexts = np.random.default_rng(seed).standard_normal((len(unit), size + 1), np.float32) / size**0.5
+    return Classifier(network(units + size), offsets, first_state, contexts, np.zeros(len(unit), np.float32))
+
+
+def fit_classifier(
+    model: Model,
+    classifier: Classifier,
+    batches: Iterator[tuple[Array, Array]],
+    steps: int,
+    learning_rate: float,
+    dropout: float,
+    seed: int,
+    threads: Executor,
+) -> Model:
+    """The model with the classifier, trained in place on batches of inputs and states."""
+    trainer = WhitenedTrainer(classifier, warm_cosine(learning_rate, steps), _WEIGHT_DECAY, dropout, seed)
+    log.info("network: layers of %s, %d steps", ", ".join(map(str, classifier.network.sizes)), steps)
+    counts, losses, history = np.ones(len(classifier.contexts)), [], list(model.history)
+    for step in progress(range(1, steps + 1), steps, "network"):
+        inputs, states = next(batches)
+        losses.append(trainer.step(inputs, states, threads))
+        counts += np.bincount(states.ravel(), minlength=len(counts))
+        if step * _REPORTS // steps > (step - 1) * _REPORTS // steps:
+            history.append({"cross_entropy": float(np.mean(losses))})
+            log.info("step %d of %d: cross entropy %.3f", step, steps, np.mean(losses))
+            losses = []
+    classifier = classifier._replace(log_priors=np.log(counts / counts.sum()).astype(np.float32))
+    return replace(model, classifier=classifier, history=tuple(history))
 
 
 def train_classifier(
     model: Model, corpus: Corpus, settings: NetworkSettings, start: Classifier | None, threads: Executor
 ) -> Model:
     """The model with a new classifier; or with `start` trained a little more, at a lower rate."""
-    frames, share = corpus.frames, 1.0 if start is None else _SECOND_SHARE
-    classifier = start or _untrained(model, frames, settings)
-    usual = _usual_epochs(frames)
-    epochs = settings.epochs or share * usual
-    steps = max(1, round(epochs * frames / _BATCH))
+    frames, share = corpus.frames, 1.0 if start is None else SECOND_SHARE
+    width, usual = settings.width or _usual_width(frames), _usual_epochs(frames)
+
+    def network(outputs: int) -> Network:
+        inputs = len(OFFSETS) * model.frontend.dimension
+        return Network.random([inputs, *[width] * (settings.layers or _LAYERS), outputs], settings.seed)
+
+    classifier = start or untrained_classifier(model, network, OFFSETS, min(_CONTEXT_SIZE, width), settings.seed)
+    steps = max(1, round((settings.epochs or share * usual) * frames / _BATCH))
     # Dropout starts once the data is small enough to be seen more than four times.
     dropout = float(np.clip(0.03 * (usual - 4), 0, 0.2)) if settings.dropout < 0 else settings.dropout
-    schedule = warm_cosine(share * settings.learning_rate, steps)
-    trainer = WhitenedTrainer(classifier, schedule, _WEIGHT_DECAY, dropout, settings.seed)
-    log.info("network: layers of %s, %.1f epochs", ", ".join(map(str, classifier.network.sizes)), epochs)
-    counts, losses, history = np.ones(len(classifier.contexts)), [], list(model.history)
-    batches = _batches(model, corpus.items, settings, classifier.offsets, threads)
-    for step in progress(range(1, steps + 1), steps, "network"):
-        inputs, states = next(batches)
-        losses.append(trainer.step(inputs, states, threads))
-        counts += np.bincount(states, minlength=len(counts))
-        if step * _REPORTS // steps > (step - 1) * _REPORTS // steps:
-            history.append({"cross_entropy": float(np.mean(losses))})
-            log.info("step %d of %d: cross entropy %.3f", step, steps, np.mean(losses))
-            losses = []
-    classifier = classifier._replace(log_priors=np.log(counts / counts.sum()).astype(np.float32))
-    return replace(model, classifier=classifier, weights=with_network(model.weights), history=tuple(history))
+    batches, rate = _batches(model, corpus.items, settings, classifier.offsets, threads), share * settings.learning_rate
+    trained = fit_classifier(model, classifier, batches, steps, rate, dropout, settings.seed, threads)
+    return replace(trained, weights=with_network(model.weights))

@@ -97,7 +97,7 @@ class Trainer:
 
     def take_up(self, folder: Path | None) -> None:
         """Start from the alignments and transforms in the model's folder, or make them if they are for other data."""
-        self.model.check_features(self.corpus)
+        self.corpus = self.model.matched(self.corpus)
         if folder is not None and (restored := restore(folder, self.model, self.corpus)) is not None:
             self.corpus = restored
             return

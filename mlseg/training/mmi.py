@@ -15,7 +15,7 @@ import numpy as np
 from mlseg.corpus.corpus import Corpus, Item
 from mlseg.graph.graph import Graph
 from mlseg.lattice.forward_backward import arc_posteriors
-from mlseg.model.alignment import FRAMES, STATE, read_alignments
+from mlseg.model.alignment import frame_states, read_alignments
 from mlseg.model.frontend import by_utterance
 from mlseg.model.model import Model
 from mlseg.model.posterior import Hidden, Observations, hidden_tables
@@ -64,7 +64,7 @@ def _shard_statistics(
     for features, alignment in zip(
         by_utterance(model.frontend.features(*items), items), read_alignments(items), strict=True
     ):
-        spoken = phone_of_state[alignment[:, STATE]].repeat(alignment[:, FRAMES])
+        spoken = phone_of_state[frame_states(alignment)]
         try:
             trellis = searcher.search(
                 graph, features, plan.limits, partial(_boost_scores, phone_of_state, spoken, boost * plan.weights.lm)

@@ -7,11 +7,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from mlseg.corpus.corpus import Corpus
+from mlseg.corpus.encoded import encoder_of, with_stored_vectors
 from mlseg.features.anchors import ANCHORED_FORMANTS
 from mlseg.features.cepstra import MfccSettings
 from mlseg.model.alignment import conform, phones_of, spread_phones
 from mlseg.model.basis import FAMILIES, Basis, make_basis
-from mlseg.model.frontend import Frontend, make_frontend
+from mlseg.model.frontend import WINDOW, Frontend, make_frontend
 from mlseg.model.mappings import Layout, mapping_class
 from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
@@ -22,7 +23,7 @@ from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.training.clustering import broad_classes, grow_tree, merge_contexts, sum_contexts
 from mlseg.training.em import Trainer, TrainSettings
-from mlseg.training.lda import lda_matrix
+from mlseg.training.lda import lda_matrix, vector_projection
 from mlseg.training.rates import find_rates
 from mlseg.training.store import keep_alignments, only_aligned, stored_alignments
 from mlseg.training.update import allowed_jumps
@@ -96,12 +97,15 @@ def _frontend(earlier: Trainer, settings: ModelSettings) -> tuple[Frontend, Corp
     """The new model's front end; and the corpus, which keeps its speaker transforms only if they still apply."""
     old, corpus = earlier.model, earlier.corpus
     frontend = make_frontend(corpus, settings.projection != "static", count_tracks(corpus, settings))
-    dimension = min(settings.lda_dimension, len(frontend.matrix))
+    states = len(old.tree.unit_of_state)
+    if settings.encoded:
+        encoded = vector_projection(only_aligned(corpus), states, settings.encoded_dimension, earlier.workers)
+        frontend = frontend._replace(encoded=encoded)
+    dimension = min(settings.lda_dimension, len(WINDOW) * frontend.width)
     is_resized = settings.projection == "lda" and dimension != old.frontend.dimension
-    if settings.projection == old.settings.projection and not is_resized:
+    if settings.projection == old.settings.projection and not (is_resized or settings.encoded or old.encoder):
         return frontend._replace(matrix=old.frontend.matrix, cepstra=old.frontend.cepstra), corpus
     if settings.projection == "lda":
-        states = len(old.tree.unit_of_state)
         frontend = frontend._replace(
             matrix=lda_matrix(frontend, only_aligned(corpus), states, dimension, earlier.workers)
         )
@@ -122,6 +126,8 @@ def rebuild(earlier: Trainer, settings: ModelSettings, keep_tree: bool = False) 
         if settings.leaves not in (0, old.settings.leaves) or settings.context < old.settings.context:
             raise MlsegError("a tree cannot be kept when `leaves` or `context` asks for another")
         settings = replace(settings, leaves=old.settings.leaves, context=old.settings.context)
+    if encoder := encoder_of(earlier.corpus.folder) if settings.encoded else None:
+        earlier.corpus = with_stored_vectors(earlier.corpus)
     frontend, corpus = _frontend(earlier, settings)
     phones = len(old.tree.first_unit) - 1
     tree = monophone_tree(phones, settings.states, settings.silence_states)
@@ -145,7 +151,7 @@ def rebuild(earlier: Trainer, settings: ModelSettings, keep_tree: bool = False) 
         settings = replace(settings, rates=rates)
     parameters = flat_parameters(settings, frontend, tree, classes, corpus.settings)
     known, weights = (old.lexicon_text, old.label_counts), first_weights(settings.max_duration)
-    model = Model(settings, corpus.settings, frontend, *known, tree, parameters, weights=weights)
+    model = Model(settings, corpus.settings, frontend, *known, tree, parameters, weights=weights, encoder=encoder)
     trainer = Trainer(model, corpus, workers, scratch, earlier.failed)
     for _ in range(
         _FIRST_STEPS if parameters.mapping.hidden_dim and settings.max_duration + settings.variability > 1 else 1

@@ -38,10 +38,14 @@ def _within_units(contexts: Array, vectors: Array, choices: Array, errors: Array
 
 
 def state_loss(classifier: Classifier, states: Array, slopes: Array) -> Loss:
-    """The loss also writes to `slopes` the gradient of its sum with respect to the contexts."""
-    first, contexts = classifier.first_state, classifier.contexts
+    """The loss also writes to `slopes` the gradient of its sum with respect to the contexts.
 
-    def loss(said: Array) -> tuple[float, Array]:
+    `states` has a row for each row of outputs, which may stand for several frames.
+    """
+    first, contexts, states = classifier.first_state, classifier.contexts, states.ravel()
+
+    def loss(outputs: Array) -> tuple[float, Array]:
+        said = outputs.reshape(len(states), -1)
         split, units = len(first) - 1, np.searchsorted(first, states, "right") - 1
         value, said[:, :split] = cross_entropy(units)(said[:, :split].copy())
         vectors = np.hstack([said[:, split:], np.ones((len(said), 1), np.float32)])
@@ -50,6 +54,6 @@ def state_loss(classifier: Classifier, states: Array, slopes: Array) -> Loss:
         work = np.empty(len(contexts), np.float32)
         value += _within_units(contexts, vectors, choices[np.argsort(states)], errors, slopes, work) / len(states)
         said[:, split:] = errors[:, :-1] / len(states)
-        return value, said
+        return value, outputs
 
     return loss

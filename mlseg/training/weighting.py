@@ -13,7 +13,9 @@ from mlseg.nn.optimisers import compass_search
 from mlseg.runtime.jit import Array
 
 # The first step in each weight: additive for the word penalty, and in the logarithm for the others.
-_STEPS = {"lm": 0.25, "word_penalty": 1.0, "duration": 0.25, "network": 0.5}
+_STEPS = {"lm": 0.25, "word_penalty": 1.0, "duration": 0.25}
+_MINOR_STEP = 0.5  # in the weight of the lesser acoustic score; the greater one is the unit
+_DOMINANT = 5.0  # how many times the weight of the segments a network must have to be the greater
 _STEP_SIZES = 4  # how many step sizes the compass search goes through
 _CAUTION = 0.5  # a move of n steps from the start must gain this x n^2 correct words
 # The most steps from the start. With weights further off, a search would find bad paths that these lattices lack.
@@ -74,8 +76,10 @@ def choose_weights(start: Weights, lattices: Sequence[Array], references: Sequen
 
     first_entropy = _posteriors_and_entropy(chain, arc_scores(chain, start) * _SHARPNESS / start.lm)[1]
 
+    steps = _STEPS | {"trajectory" if start.network > _DOMINANT * start.trajectory else "network": _MINOR_STEP}
+
     def moved(point: Array) -> Weights:
-        moves = {name: float(step * distance) for (name, step), distance in zip(_STEPS.items(), point, strict=True)}
+        moves = {name: float(step * distance) for (name, step), distance in zip(steps.items(), point, strict=True)}
         values = {name: getattr(start, name) * np.exp(move) for name, move in moves.items()}
         values["word_penalty"] = start.word_penalty + moves["word_penalty"]
         return replace(start, **{name: round(float(value), 3) for name, value in values.items()})
@@ -88,5 +92,5 @@ def choose_weights(start: Weights, lattices: Sequence[Array], references: Sequen
             scores *= entropy / first_entropy
         return float(probability @ accuracy - _CAUTION * point @ point)
 
-    best = compass_search(gain, np.zeros(len(_STEPS)), np.ones(len(_STEPS)), (-_REACH, _REACH), _STEP_SIZES)
+    best = compass_search(gain, np.zeros(len(steps)), np.ones(len(steps)), (-_REACH, _REACH), _STEP_SIZES)
     return _calibrate(moved(best), lattices, references)

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from mlseg.model.classifier import Classifier
+from mlseg.nn.convolution import ConvolutionTrainer
+from mlseg.nn.network import Network
 from mlseg.nn.optimisers import Adam
 from mlseg.nn.trainer import NetworkTrainer
 from mlseg.runtime.jit import Array
@@ -37,7 +40,8 @@ class WhitenedTrainer:
         self, classifier: Classifier, rate: Callable[[int], float], weight_decay: float, dropout: float, seed: int
     ) -> None:
         network, self._classifier = classifier.network, classifier
-        self._parts = [NetworkTrainer(network, dropout=dropout, seed=PARTS * seed + part) for part in range(PARTS)]
+        kind: Any = NetworkTrainer if isinstance(network, Network) else ConvolutionTrainer
+        self._parts = [kind(network, dropout=dropout, seed=PARTS * seed + part) for part in range(PARTS)]
         self._context_slopes = np.zeros((PARTS, *classifier.contexts.shape), np.float32)
         self._adams = [Adam(layer, rate, weight_decay) for layer in network.layers]
         self._context_adam = Adam(classifier.contexts, lambda step: _CONTEXT_RATE * rate(step), weight_decay)
@@ -65,7 +69,9 @@ class WhitenedTrainer:
         losses = map(partial(state_loss, self._classifier), np.array_split(states, PARTS), self._context_slopes)
         values = [
             value
-            for value, _ in threads.map(NetworkTrainer.gradient, self._parts, np.array_split(inputs, PARTS), losses)
+            for value, _ in threads.map(
+                type(self._parts[0]).gradient, self._parts, np.array_split(inputs, PARTS), losses
+            )
         ]
         list(threads.map(self._update, range(len(self._adams) + 1)))
         return float(np.mean(values))

@@ -9,7 +9,7 @@ import numpy as np
 from _shared import EXISTING, header, row, slashed
 
 from mlseg import stages
-from mlseg.corpus.corpus import read_corpus
+from mlseg.corpus.survey import read_corpus
 from mlseg.formants.columns import MEASURED
 from mlseg.formats.archive import read_archive, read_entry
 from mlseg.model.alignment import COLUMNS, FRAMES, STATE

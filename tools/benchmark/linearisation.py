@@ -9,7 +9,7 @@ from _shared import EXISTING, header, row
 from scipy.special import logsumexp
 
 from mlseg import stages
-from mlseg.corpus.corpus import read_corpus
+from mlseg.corpus.survey import read_corpus
 from mlseg.formats.archive import read_archive
 from mlseg.model.alignment import COLUMNS
 from mlseg.model.model import read_model

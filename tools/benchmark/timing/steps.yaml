@@ -46,7 +46,7 @@ pipeline:
     segmental: mlseg train train segmental0 segmental --iterations 2
     adapted: mlseg train train segmental adapted --adapt
     network: if [ "$last" = network ]; then mlseg network train adapted network --epochs 1.5; fi
-    graph: mlseg graph "$last" graph --lm "$lm"
+    graph: mlseg graph "$last" graph --lm "$lm" --no-open-vocabulary
     decode: mlseg decode test "$last" graph decode $our_search
   kaldi:
     data: copy_data
@@ -92,6 +92,9 @@ commands:
   formants: formants data
   prepare: prepare folder "$data/table.tsv" prepared
   plot: plot "$wav" plot.png
+  begin: begin work
+  check: check data --lexicon "$lexicon"
+  sentences: sentences data/text sentences.txt
   lang: lang lang --lexicon "$lexicon"
   lm: lm data/text unigram.arpa --order 1 --lang "$made/lang"
   init: init data first --earlier "$made/segmental" --keep-tree
