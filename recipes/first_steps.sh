@@ -1,15 +1,25 @@
-# From the features in $dir/data/train to a conventional HMM, whose tree and graphs every later system shares.
+# From the features in $dir/data/train to a conventional HMM, whose tree and graphs every cepstral system shares.
 data=$dir/data exp=$dir/exp
 
-stage 2 "lexicon and language models"
-if [ -n "$lexicon" ]; then
-  mlseg lang "$dir/lang" --text "$data/train/text" --lexicon "$lexicon" ${add:+--add "$add"}
-else
-  mlseg lang "$dir/lang" --text "$data/train/text" ${lm:+--lm "$lm"} ${add:+--add "$add"}
+if [ -n "$encoder" ]; then
+  mlseg encode "$data/train" "$encoder" "$pipes"
+  mlseg encode "$data/test" "$encoder" "$pipes"
 fi
 
+stage 2 "lexicon and language models"
 # Weights are chosen on the speakers in data/dev, with models that are fitted to the other speakers, in data/fit.
 mlseg subset "$data/train" "$data/dev" --rest "$data/fit" "${hold_out[@]}" "$pipes"
+
+train_text=$exp/train.txt fit_text=$exp/fit.txt
+more=(${text:+--more "$text"} ${test_text:+--test "$test_text"})
+mlseg sentences "$data/train/text" "$train_text" ${more[@]+"${more[@]}"}
+mlseg sentences "$data/fit/text" "$fit_text" --dev "$data/dev/text" ${more[@]+"${more[@]}"}
+
+if [ -n "$lexicon" ]; then
+  mlseg lang "$dir/lang" --text "$train_text" --lexicon "$lexicon" ${add:+--add "$add"}
+else
+  mlseg lang "$dir/lang" --text "$train_text" ${lm:+--lm "$lm"} ${add:+--add "$add"}
+fi
 
 # With neither a grammar nor a language model, the test set is decoded with a trigram of the training text.
 if [ -n "$grammar" ]; then
@@ -17,8 +27,21 @@ if [ -n "$grammar" ]; then
 elif [ -n "$lm" ]; then
   test_words=(--lm "$lm")
 else
-  mlseg lm "$data/train/text" "$exp/train.arpa" --lang "$dir/lang"
+  mlseg lm "$train_text" "$exp/train.arpa" --lang "$dir/lang"
   test_words=(--lm "$exp/train.arpa")
+fi
+
+# The held-out speakers need a language model that has not seen what they say. Where words are spelt, they need a
+# vocabulary that has not either, so that they have as many new words as the test set.
+if [ -n "$grammar" ] || $lm_is_unseen; then
+  dev_words=("${test_words[@]}")
+elif [ -n "$lexicon$add" ]; then
+  mlseg lm "$fit_text" "$exp/fit.arpa" --lang "$dir/lang"
+  dev_words=(--lm "$exp/fit.arpa")
+else
+  mlseg lang "$exp/lang_dev" --text "$fit_text"
+  mlseg lm "$fit_text" "$exp/fit.arpa" --lang "$exp/lang_dev"
+  dev_words=(--lm "$exp/fit.arpa" --lang "$exp/lang_dev")
 fi
 
 stage 3 "conventional HMM"
@@ -26,13 +49,11 @@ mlseg init "$data/train" "$exp/start/first" --lang "$dir/lang" --config "$conf/m
 mlseg train "$data/train" "$exp/start/first" "$exp/start/trained" --iterations 4
 mlseg init "$data/train" "$exp/hmm/first" --earlier "$exp/start/trained" --config "$conf/models/hmm-full.yaml"
 mlseg train "$data/train" "$exp/hmm/first" "$exp/hmm/trained"
-mlseg graph "$exp/hmm/trained" "$exp/graph" "${test_words[@]}"
-
-# The held-out speakers need a language model that has not seen what they say.
-if [ -n "$grammar" ] || $lm_is_unseen; then
+if $baselines || [ -z "$encoder" ]; then
+  mlseg graph "$exp/hmm/trained" "$exp/graph" "${test_words[@]}"
   dev_graph=$exp/graph
-else
-  dev_graph=$exp/graph_dev
-  mlseg lm "$data/fit/text" "$exp/fit.arpa" --lang "$dir/lang"
-  mlseg graph "$exp/hmm/trained" "$dev_graph" --lm "$exp/fit.arpa"
+  if [ "${dev_words[*]}" != "${test_words[*]}" ]; then
+    dev_graph=$exp/graph_dev
+    mlseg graph "$exp/hmm/trained" "$dev_graph" "${dev_words[@]}"
+  fi
 fi

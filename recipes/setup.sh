@@ -8,6 +8,7 @@ if [ -n "${BASH_SOURCE[1]:-}" ]; then in_script=true; set -euo pipefail; fi
 
 conf=$recipes/../conf
 jobs='' scheduler='' stage=0 baselines=true network=true pipes=--no-allow-pipes
+encoder='' usual_encoder=${usual_encoder:-} # the one that is named, and the one that the recipe uses if it can be had
 
 fail() {
   echo "Error: $*" >&2
@@ -27,15 +28,18 @@ Options of every recipe:
   --scheduler ADDRESS  send the work to this Dask scheduler
   --no-baselines       train and test the final system only
   --no-network         stop before the classification network
+  --encoder NAME       use this pretrained Whisper encoder: a name on Hugging Face, or a folder
+  --no-encoder         use cepstra alone; --no-network implies this, unless an encoder is named
   --allow-pipes        run the commands in wav.scp
 END
       exit 0 ;;
     --no-baselines) baselines=false; shift; continue ;;
-    --no-network) network=false; shift; continue ;;
+    --no-encoder) encoder='' usual_encoder=''; shift; continue ;;
+    --no-network) network=false usual_encoder=''; shift; continue ;;
     --allow-pipes) pipes=--allow-pipes; shift; continue ;;
     --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
   esac
-  case " ${options:-} --work --jobs --stage --scheduler " in
+  case " ${options:-} --work --jobs --stage --scheduler --encoder " in
     *" $1 "*) [ $# -ge 2 ] || { fail "$1 needs a value"; return 1; } ;;
     *) fail "unknown option $1; see $0 --help"; return 1 ;;
   esac
@@ -91,9 +95,20 @@ stage() {
   fi
 }
 
+# From here on, $encoder is the folder with the encoder, or empty. A run that is resumed finds this step up to date,
+# and so goes on as it began, with or without one.
+if [ -n "$encoder" ]; then
+  mlseg fetch "$encoder" --out "$work/encoder"
+  encoder=$work/encoder
+elif [ -n "$usual_encoder" ]; then
+  mlseg fetch "$usual_encoder" --out "$work/encoder" --optional
+  if [ -f "$work/encoder/encoder.npz" ]; then encoder=$work/encoder; fi
+fi
+
 # The settings of the shared steps, which a recipe may now change.
 dir=$work                                     # gets data/dev, data/fit, lang and exp
-lexicon=${lexicon:-} add=${add:-} lm=${lm:-} grammar=${grammar:-}
+lexicon=${lexicon:-} add=${add:-} lm=${lm:-} grammar=${grammar:-} text=${text:-}
 lm_is_unseen=false                            # whether $lm is new to the held-out speakers' text
+test_text=''                                  # test transcripts that $text must not give away
 side_branch=true                              # whether the baselines include the multiple-level HMM
 hold_out=(--config "$conf/hold-out.yaml")     # which training speakers to choose weights on

@@ -8,6 +8,9 @@
 # Its name is then added to `systems`, which `mlseg finish` scores. The last one becomes final/.
 systems=()
 
+# With an encoder, the systems on cepstra are only baselines.
+if [ -n "$encoder" ] && ! $baselines; then source "$recipes/encoder_steps.sh"; return; fi
+
 if $baselines; then
   mlseg train "$data/fit" "$exp/hmm/trained" "$exp/hmm/fit" --iterations 1
   mlseg decode "$data/dev" "$exp/hmm/fit" "$dev_graph" "$exp/hmm/decode_dev" --max-active 3000
@@ -60,7 +63,7 @@ if [ -n "$grammar" ]; then
 else
   denominator=$exp/graph_unigram
   mlseg lm "$data/train/text" "$exp/unigram.arpa" --order 1 --lang "$dir/lang"
-  mlseg graph "$exp/hmm/trained" "$denominator" --lm "$exp/unigram.arpa"
+  mlseg graph "$exp/hmm/trained" "$denominator" --lm "$exp/unigram.arpa" --no-open-vocabulary
 fi
 mlseg mmi "$data/train" "$exp/adapted/trained" "$denominator" "$exp/mmi/trained"
 # This model has the adapted system's tree and kind, so that system's lattices serve to choose its weights.
@@ -80,3 +83,5 @@ if $network; then
   mlseg decode "$data/test" "$exp/network/tuned" "$exp/graph" "$exp/network/decode"
   systems+=(network)
 fi
+
+if [ -n "$encoder" ]; then source "$recipes/encoder_steps.sh"; fi

@@ -11,6 +11,7 @@ corpus='' url='' projection='' models='' work=work/an4-compare
 recipes=$(cd "$(dirname "${BASH_SOURCE[0]:-recipes/an4/compare.sh}")/.." && pwd)
 source "$recipes/setup.sh"
 
+[ -z "$encoder" ] || fail "the comparison is of models on cepstra, so it takes no --encoder"
 case $projection in
   '' | lda | deltas | static) ;;
   *) fail "--projection takes lda, deltas or static" ;;

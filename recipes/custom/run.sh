@@ -1,19 +1,22 @@
 #!/usr/bin/env bash
-usage="Usage: $0 --train DATA [--test DATA] [--lexicon FILE] [--add FILE] [--lm ARPA | --grammar FILE] [OPTIONS]
+usage="Usage: $0 --train DATA [--test DATA] [--lexicon FILE] [--add FILE] [--text FILE | --lm ARPA | --grammar FILE] [OPTIONS]
 
 Your own corpus, which is only read. DATA is a folder with a transcript beside each recording, a CSV or TSV table of
 them (see \`mlseg prepare --help\`), or a Kaldi data directory.
 
 Without --test, a tenth of the speakers is held out, and WORK/data/all has the whole corpus. Without a lexicon, words
-are spelt letter by letter. Without a language model or a grammar, a trigram is estimated from the training text.
+are spelt letter by letter. Without a language model or a grammar, a trigram is estimated from the training text,
+and from the sentences of --text, which has one on each line. The encoder openai/whisper-base is used if it can be had.
 --add is that of \`mlseg lang\`. --speaker, --tiers and --audio are those of \`mlseg prepare folder\`."
-inputs='--train --test --lexicon --add --lm --grammar --audio' needed='--train'
+inputs='--train --test --lexicon --add --text --lm --grammar --audio' needed='--train'
 options="$inputs --speaker --tiers"
-train='' test='' lexicon='' add='' lm='' grammar='' speaker='' tiers='' audio='' work=work/custom
+train='' test='' lexicon='' add='' text='' lm='' grammar='' speaker='' tiers='' audio='' work=work/custom
+usual_encoder=openai/whisper-base
 recipes=$(cd "$(dirname "${BASH_SOURCE[0]:-recipes/custom/run.sh}")/.." && pwd)
 source "$recipes/setup.sh"
 
 stage 0 "data"
+[ -z "$text" ] || [ -z "$lm$grammar" ] || fail "--text is for a new language model, so it cannot go with --lm or --grammar"
 if [ -n "$test" ]; then
   sources=("$train" "$test") parts=("$work/data/train" "$work/data/test")
 else
@@ -37,6 +40,7 @@ if [ -n "$test" ]; then
   mlseg mfcc "$work/data/test" --config "$work/data/train/mfcc.yaml" "$pipes"
 else
   mlseg subset "$work/data/all" "$work/data/test" --hold-out 0.1 --max-minutes 60 --rest "$work/data/train" "$pipes"
+  test_text=$work/data/test/text
 fi
 
 source "$recipes/first_steps.sh"
