@@ -25,6 +25,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import click
 import numpy as np
+from checkpoint import random_whisper
 
 from mlseg.cli import main
 from mlseg.formats.archive import read_archive
@@ -42,6 +43,9 @@ STAGES = {
     "mfcc": "mfcc out/data",
     "formants": "formants out/data --out out/data --csv out/tracks.csv --praat out/praat",
     "plot": "plot in/few out/one.png --utterance FIRST --seconds 0.3",
+    "fetch": "fetch in/whisper --out out",
+    "encode": "encode out/data in/whisper",
+    "sentences": "sentences T/train/text out/sentences.txt",
     "lang": "lang out --lexicon T/audio/lexicon.txt",
     "lm": "lm T/train/text out/lm.arpa.gz",
     "g2p": "g2p T/audio/lexicon.txt T/train/text out/new.txt --ids",
@@ -140,6 +144,7 @@ def set_up(trained, scratch):
         Path("in/few", name).write_text("".join([line for line in lines if line.startswith(speaker)][:4]))
     shutil.copytree("in/few", "in/data")
     shutil.copytree("T/graph", "in/graph")
+    random_whisper(Path("in/whisper"))
     quietly(
         "mfcc in/few",
         "formants in/few",

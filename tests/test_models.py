@@ -50,7 +50,7 @@ def word_errors(run, trained):
 def curved(request, make, tmp_path_factory):
     """Stiffer than its config: synthetic speech has far less noise to hide a bend than real speech has."""
     folder, config = tmp_path_factory.mktemp(request.param), CONFIGS / f"map-{request.param}.yaml"
-    make(folder, "--config", config, "--stiffness", 3 * load_settings(ModelSettings, config).stiffness)
+    make(folder, "--config", config, "--stiffness", 5 * load_settings(ModelSettings, config).stiffness)
     return folder
 
 
@@ -73,7 +73,7 @@ def test_jacobians_equal_finite_differences(curved):
 def test_linearised_scores_are_near_the_integral(curved, trained, monkeypatch):
     monkeypatch.syspath_prepend(TOOLS / "benchmark")
     measure = runpy.run_path(str(TOOLS / "benchmark/linearisation.py"))["measure"]
-    assert np.median(measure(trained / "test", curved, segments=100, samples=300)) < 0.1
+    assert np.median(measure(trained / "test", curved, segments=300, samples=300)) < 0.1
 
 
 def test_curved_mappings_recognise(curved, word_errors):
@@ -230,7 +230,9 @@ def test_settings_that_make_no_model_are_refused(make, tmp_path, flags, cause):
 )
 def test_the_comparison_refuses_bad_options_before_any_work(tmp_path, flags, cause):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    command = [bundled("recipes") / "an4/compare.sh", "--work", tmp_path, "--corpus", tmp_path / "none", *flags.split()]
+    corpus, work = tmp_path / "corpus", tmp_path / "work"
+    corpus.mkdir()
+    command = [bundled("recipes") / "an4/compare.sh", "--work", work, "--corpus", corpus, *flags.split()]
     result = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
     assert result.returncode == 1 and cause in result.stderr
-    assert not (tmp_path / "data").exists()
+    assert not (work / "data").exists()
