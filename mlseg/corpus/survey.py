@@ -24,7 +24,7 @@ from mlseg.features.speech import (
 )
 from mlseg.features.speech_network import level_unit
 from mlseg.features.vectors import Vectors
-from mlseg.formats.archive import Entry, read_entry, read_index
+from mlseg.formats.archive import Entry, check_magnitude, read_entry, read_index
 from mlseg.formats.datadir import Utterance, read_data
 from mlseg.formats.stamp import check_fresh
 from mlseg.runtime.errors import MlsegError
@@ -33,15 +33,13 @@ from mlseg.runtime.progress import Tally, log
 from mlseg.runtime.workers import Workers
 
 _SURVEY_BATCH = 256
-_LARGEST_VALUE = 1e6
 
 
 def _read_matrix(entry: Entry, gaps: bool = False) -> Array:
     matrix = read_entry(entry)
     if matrix.ndim != 2 or not matrix.size:
         raise MlsegError(f"{entry.path}: expected a matrix with a row for each frame")
-    if not np.abs(matrix).max(initial=0, where=~np.isnan(matrix) if gaps else True) < _LARGEST_VALUE:
-        raise MlsegError(f"{entry.path}: holds values that are not finite, or are absurdly large")
+    check_magnitude(matrix[~np.isnan(matrix)] if gaps else matrix, entry)
     return matrix
 
 

@@ -4,14 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.formats.archive import Entry, read_rows
-from mlseg.runtime.errors import MlsegError
+from mlseg.formats.archive import Entry, check_magnitude, read_rows
 from mlseg.runtime.jit import Array
 from mlseg.runtime.settings import Settings
 
 FRAMES_A_VECTOR = 2
 
-_LARGEST_VALUE = 1e6
 _VECTORS_AT_ONCE = 2048
 
 
@@ -40,8 +38,7 @@ class Vectors(NamedTuple):
         rows_a_vector = FRAMES_A_VECTOR // self.frames_a_row
         wanted = np.arange(begin * rows_a_vector, end * rows_a_vector).clip(0, self.rows - 1)
         rows = read_rows(self.entry, wanted[0], wanted[-1] + 1)
-        if not -_LARGEST_VALUE < rows.min() <= rows.max() < _LARGEST_VALUE:
-            raise MlsegError(f"{self.entry.path}: holds values that are not finite, or are absurdly large")
+        check_magnitude(rows, self.entry)
         rows = rows if len(rows) == len(wanted) else rows[wanted - wanted[0]]
         return rows if rows_a_vector == 1 else 0.5 * (rows[::2] + rows[1::2])
 

@@ -19,6 +19,7 @@ from mlseg.formats.seal import VERSIONS, check_seal, make_seal
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 
+_LARGEST_VALUE = 1e6  # of any feature
 _BINARY = b"\0B"
 _MAX_KEY_BYTES = 4096
 _SIZED_INT = np.dtype([("size", "u1"), ("value", "<i4")])
@@ -212,6 +213,11 @@ def read_entries(entries: Iterable[Entry]) -> list[NDArray[Any]]:
 
 def read_entry(entry: Entry) -> NDArray[Any]:
     return read_entries([entry])[0]
+
+
+def check_magnitude(values: NDArray[Any], entry: Entry) -> None:
+    if not -_LARGEST_VALUE < values.min(initial=0) <= values.max(initial=0) < _LARGEST_VALUE:
+        raise MlsegError(f"{entry.path}: holds values that are not finite, or are absurdly large")
 
 
 def read_rows(entry: Entry, begin: int, end: int) -> NDArray[np.float32]:
