@@ -73,3 +73,11 @@ def trained(run, tmp_path_factory):
     run("graph", root / "model", root / "graph", "--lm", root / "lm.arpa")
     run("decode", root / "test", root / "model", root / "graph", root / "decode")
     return root
+
+
+@pytest.fixture(scope="module")
+def final(trained, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("final")
+    for path in (trained / "model/model.npz", trained / "graph/graph.npz"):
+        shutil.copy(path, folder)
+    return folder

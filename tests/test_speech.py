@@ -44,14 +44,6 @@ def other_sounds(seconds):
 
 
 @pytest.fixture(scope="module")
-def final(trained, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("final")
-    for path in (trained / "model/model.npz", trained / "graph/graph.npz"):
-        shutil.copy(path, folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
 def said(trained):
     """The samples and words of one speaker's utterances."""
     return [(soundfile.read(each.audio)[0], each.words) for each in read_data(trained / "test")[:8]]

@@ -1,7 +1,6 @@
 """`transcribe`, and recognition of audio that is not as it should be."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -13,14 +12,6 @@ from mlseg.formats.datadir import read_data, read_transcripts
 from mlseg.formats.spoken import Label, Transcript, as_srt
 from mlseg.formats.textgrid import read_textgrid
 from mlseg.language.wer import edit_distance
-
-
-@pytest.fixture(scope="module")
-def final(trained, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("final")
-    for path in (trained / "model/model.npz", trained / "graph/graph.npz"):
-        shutil.copy(path, folder)
-    return folder
 
 
 @pytest.fixture(scope="module")
