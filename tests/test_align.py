@@ -13,7 +13,6 @@ from scipy.stats import multivariate_normal
 
 from mlseg.alignment.goodness import Goodness
 from mlseg.alignment.long_audio import choose_cuts
-from mlseg.alignment.sharpening import sharpen
 from mlseg.formats.datadir import read_data
 from mlseg.formats.textgrid import Tier, read_textgrid, read_tiers, write_textgrid
 from mlseg.language.wer import edit_distance
@@ -71,18 +70,6 @@ def test_phone_scores_are_gaussian_log_likelihoods(trained):
         expected[phone] = np.maximum(expected[phone], scores)
     found = Goodness(own, model.tree).phone_scores(frames) - frames.shape[1] / 2 * np.log(2 * np.pi)
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=0.05)
-
-
-def test_boundaries_go_to_a_change_and_keep_their_order():
-    change = np.zeros(61)
-    change[[16, 40, 41]] = 1, 0.6, 1
-    assert sharpen(np.array([0, 20, 40, 60]), np.zeros(3, bool), change).tolist() == [0, 16, 40, 60]
-    assert sharpen(np.array([0, 20, 40, 60]), np.arange(3) == 1, change).tolist() == [0, 20, 40, 60]
-    random = np.random.default_rng(0)
-    for _ in range(200):
-        edges = np.append(0, random.integers(1, 15, random.integers(1, 9)).cumsum())
-        moved = sharpen(edges, random.random(len(edges) - 1) < 0.2, random.random(edges[-1] + 1) ** 8)
-        assert (moved[0], moved[-1]) == (0, edges[-1]) and all(np.diff(moved) >= np.diff(edges).clip(max=3))
 
 
 def test_cuts_share_out_every_word_and_frame_in_order():

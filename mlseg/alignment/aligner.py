@@ -1,4 +1,4 @@
-"""Transcripts aligned for people to use: any length, with sharpened boundaries and a confidence in each phone."""
+"""Transcripts aligned for people to use: any length, with a confidence in each phone."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,6 @@ import numpy as np
 
 from mlseg.alignment.goodness import Goodness
 from mlseg.alignment.long_audio import choose_cuts, hear
-from mlseg.alignment.sharpening import sharpen, spectral_change
 from mlseg.corpus.corpus import Corpus, Item
 from mlseg.corpus.pieces import Piece, corpus_of
 from mlseg.features.speech import detect_speech, with_room_for
@@ -43,7 +42,7 @@ class Stretch(NamedTuple):
     item: Item | None  # its features; None with a failure
     alignment: Array
     phones: Phones
-    edges: Array  # (phones + 1,) frames
+    edges: Array  # (phones + 1,) frames; they may be fractions once they have been sharpened
     confidences: Array  # (phones,); not numbers if they were not asked for
     failure: str = ""
 
@@ -77,7 +76,6 @@ def judged_frames(item: Item, phones: Phones) -> tuple[Array, Array]:
 class Aligner:
     model: Model
     beam: float
-    sharpen: bool
     confidence: bool
 
     @cached_property
@@ -98,8 +96,6 @@ class Aligner:
             return self._failed(item.utterance, item.frames, result)
         model, phones = self.model, phones_of(result.alignment, self.model.tree)
         edges, confidences = np.append(0, phones.frames.cumsum()), np.full(len(phones.phone), np.nan)
-        if self.sharpen and model.features is not None:
-            edges = sharpen(edges, phones.phone == SILENCE, spectral_change(read_entry(item.features), model.features))
         if self.confidence:
             trusted = item.speaker.transform is not None and item.speaker.cepstra.frames >= _TRUSTED_FRAMES
             judged = item if trusted else item._replace(speaker=item.speaker._replace(transform=None))

@@ -7,9 +7,15 @@ The method and its constants were chosen on the human marks of 39 of Hillenbrand
 docs/alignment.md has the errors on the other speakers.
 """
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
+from mlseg.alignment.aligner import Stretch
 from mlseg.features.cepstra import MfccSettings, log_bands
+from mlseg.formats.archive import read_entry
+from mlseg.language.lexicon import SILENCE
+from mlseg.model.model import Model
 from mlseg.runtime.jit import Array
 
 _LOUDNESS_POWER = 1 / 3  # in log power, a window that barely touches a loud sound would already seem to be inside it
@@ -55,3 +61,15 @@ def sharpen(edges: Array, is_pause: Array, change: Array) -> Array:
     for row in reversed(origins):
         path.append(row[path[-1]])
     return edges + _MOVES[path[::-1]]
+
+
+def sharpened(model: Model, aligned: Iterable[list[Stretch]]) -> Iterator[list[Stretch]]:
+    """Each utterance's stretches, with new edges."""
+
+    def moved(stretch: Stretch) -> Stretch:
+        if stretch.item is None or model.features is None:
+            return stretch
+        change = spectral_change(read_entry(stretch.item.features), model.features)
+        return stretch._replace(edges=sharpen(stretch.edges, stretch.phones.phone == SILENCE, change))
+
+    return (list(map(moved, stretches)) for stretches in aligned)

@@ -7,6 +7,7 @@ from msgspec import structs
 from mlseg.alignment.aligner import Aligner, Stretch
 from mlseg.alignment.collection import Collection
 from mlseg.alignment.labels import AlignSettings, write_labels
+from mlseg.alignment.sharpening import sharpened
 from mlseg.alignment.sources import Dictionary, read_sources
 from mlseg.alignment.suspects import Verdict
 from mlseg.formats.archive import ArchiveWriter
@@ -45,11 +46,12 @@ def align(
         trained, corpus = read_sources(data, model, lexicon, False, settings, output, workers, tally)
         collection = Collection(output, "align", corpus)
         corpus = collection.corpus
-        aligner, whole = Aligner(trained, settings.beam, settings.sharpen, settings.confidence), []
+        aligner, whole = Aligner(trained, settings.beam, settings.confidence), []
         with ArchiveWriter(output, "ali") as archive:
             for key, alignment in collection.kept_entries("ali.ark"):
                 archive.write(key, alignment)
-            for stretches in aligner.align(corpus, output.scratch, workers, tally):
+            aligned = aligner.align(corpus, output.scratch, workers, tally)
+            for stretches in sharpened(trained, aligned) if settings.sharpen else aligned:
                 utterance, item = stretches[0].utterance, stretches[0].item
                 recordings[utterance.recording] += [each._replace(alignment=np.empty(0)) for each in stretches]
                 if utterance.id not in tally.failed:

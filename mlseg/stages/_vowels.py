@@ -7,6 +7,7 @@ from msgspec import structs
 
 from mlseg.alignment.aligner import Aligner
 from mlseg.alignment.collection import Collection
+from mlseg.alignment.sharpening import sharpened
 from mlseg.alignment.sources import Dictionary, SourceSettings, read_sources
 from mlseg.alignment.vowel_table import choose_vowels, header, measure, rows
 from mlseg.language.lexicon import RESERVED_PHONES
@@ -58,9 +59,9 @@ def vowels(
         layer = HiddenLayer(trained) if settings.source == "joint" and trained.settings.formants else None
         if layer is None and settings.source == "joint":
             log.warning("%s: has no formant layer, so the formants are the tracker's alone", model)
-        aligned = Aligner(trained, settings.beam, settings.sharpen, True).align(corpus, output.scratch, workers, tally)
+        aligned = Aligner(trained, settings.beam, True).align(corpus, output.scratch, workers, tally)
         task = partial(measure, trained.lexicon, layer, chosen, settings.points)
-        tokens = list(chain.from_iterable(map(task, aligned)))
+        tokens = list(chain.from_iterable(map(task, sharpened(trained, aligned) if settings.sharpen else aligned)))
         tally.finish(output)
         collection.write_table("vowels.csv", header(settings.points), rows(tokens))
     log.info("vowels: %d tokens in %s", len(tokens), out / "vowels.csv")
