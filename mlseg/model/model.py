@@ -13,7 +13,7 @@ from mlseg.corpus.corpus import Corpus, Item
 from mlseg.corpus.encoded import encoder_of, with_stored_vectors
 from mlseg.features.cepstra import MfccSettings
 from mlseg.features.vectors import EncoderName
-from mlseg.formats.bundle import nest, read_bundle, require, unnest, write_bundle
+from mlseg.formats.bundle import Arrays, nest, read_bundle, require, unnest, write_bundle
 from mlseg.language.lexicon import Lexicon
 from mlseg.model.classifier import Classifier, from_format_1
 from mlseg.model.frontend import Frontend
@@ -105,7 +105,8 @@ class Model:
                 )
 
 
-def write_model(path: Path, model: Model) -> None:
+def model_contents(model: Model) -> tuple[dict[str, Any], Arrays]:
+    """The metadata and arrays of its file."""
     metadata = {name: getattr(model, name) for name in ("settings", "features", "weights", "history", "encoder")}
     arrays = {
         "lexicon": np.frombuffer(model.lexicon_text.encode(), np.uint8),
@@ -116,33 +117,42 @@ def write_model(path: Path, model: Model) -> None:
         **nest("unadapted", model.unadapted.to_arrays() if model.unadapted else {}),
         **nest("classifier", model.classifier.to_arrays() if model.classifier else {}),
     }
-    write_bundle(path, "model", msgspec.to_builtins(metadata), arrays)
+    return msgspec.to_builtins(metadata), arrays
+
+
+def write_model(path: Path, model: Model) -> None:
+    write_bundle(path, "model", *model_contents(model))
+
+
+def model_of(metadata: dict[str, Any], arrays: Arrays) -> Model:
+    """The inverse of `model_contents`."""
+    settings = msgspec.convert(metadata["settings"], ModelSettings)
+    unadapted, classifier = unnest("unadapted", arrays), unnest("classifier", arrays)
+    if metadata["version"] == 1:
+        classifier = classifier and from_format_1(classifier)
+        metadata["weights"].setdefault("tails", 0.0)  # that format's segment scores were Gaussian
+    model = Model(
+        settings,
+        msgspec.convert(metadata["features"], MfccSettings | None),
+        Frontend.from_arrays(unnest("frontend", arrays)),
+        arrays["lexicon"].tobytes().decode(),
+        arrays["label_counts"],
+        Tree(**unnest("tree", arrays)),
+        Parameters.from_arrays(unnest("parameters", arrays), settings.mapping),
+        Parameters.from_arrays(unadapted, settings.mapping) if unadapted else None,
+        Classifier.from_arrays(classifier) if classifier else None,
+        msgspec.convert(metadata["weights"], Weights),
+        tuple(metadata["history"]),
+        msgspec.convert(metadata.get("encoder"), EncoderName | None),
+    )
+    _check_model(model)
+    return model
 
 
 def read_model(folder: Path) -> Model:
     """`folder` may also be the model file itself."""
-    with read_bundle(folder / MODEL_FILE if folder.is_dir() else folder, "model") as (metadata, arrays):
-        settings = msgspec.convert(metadata["settings"], ModelSettings)
-        unadapted, classifier = unnest("unadapted", arrays), unnest("classifier", arrays)
-        if metadata["version"] == 1:
-            classifier = classifier and from_format_1(classifier)
-            metadata["weights"].setdefault("tails", 0.0)  # that format's segment scores were Gaussian
-        model = Model(
-            settings,
-            msgspec.convert(metadata["features"], MfccSettings | None),
-            Frontend.from_arrays(unnest("frontend", arrays)),
-            arrays["lexicon"].tobytes().decode(),
-            arrays["label_counts"],
-            Tree(**unnest("tree", arrays)),
-            Parameters.from_arrays(unnest("parameters", arrays), settings.mapping),
-            Parameters.from_arrays(unadapted, settings.mapping) if unadapted else None,
-            Classifier.from_arrays(classifier) if classifier else None,
-            msgspec.convert(metadata["weights"], Weights),
-            tuple(metadata["history"]),
-            msgspec.convert(metadata.get("encoder"), EncoderName | None),
-        )
-        _check_model(model)
-        return model
+    with read_bundle(folder / MODEL_FILE if folder.is_dir() else folder, "model") as contents:
+        return model_of(*contents)
 
 
 def model_folder(model: Path) -> Path:
