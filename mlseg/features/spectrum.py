@@ -15,10 +15,10 @@ def frame_sizes(rate: int) -> tuple[int, int]:
 
 
 class PowerSpectrum:
-    """`frequencies` gives the frequency of each bin."""
+    """`frequencies` gives the frequency of each bin. `sizes` may replace the usual length and shift, in samples."""
 
-    def __init__(self, rate: int) -> None:
-        self.length, self.shift = frame_sizes(rate)
+    def __init__(self, rate: int, sizes: tuple[int, int] | None = None) -> None:
+        self.length, self.shift = sizes or frame_sizes(rate)
         bits = (self.length - 1).bit_length()
         size = 1 << bits
         self.frequencies = np.arange(size // 2 + 1) * rate / size

@@ -41,7 +41,7 @@ class Controls:
 
 
 @kernel
-def _resonate(signal: Array, first: Array, second: Array) -> None:
+def resonate(signal: Array, first: Array, second: Array) -> None:
     """Pass `signal` in place through a cascade of two-pole filters, each with a gain of 1 at 0 Hz.
 
     The coefficients have a row for each frame, and glide between frame centres, since a step would be a click.
@@ -63,12 +63,13 @@ def _resonate(signal: Array, first: Array, second: Array) -> None:
         signal[n] = value
 
 
-def _coefficients(frequency: Array, bandwidth: Array) -> tuple[Array, Array]:
+def resonators(frequency: Array, bandwidth: Array) -> tuple[Array, Array]:
+    """The coefficients for `resonate`."""
     radius = np.exp(-math.pi / RATE * bandwidth)
     return 2 * radius * np.cos(2 * math.pi / RATE * frequency), -(radius**2)
 
 
-def _upsample(track: Array, factor: int) -> Array:
+def upsample(track: Array, factor: int) -> Array:
     """Linear interpolation between frame centres."""
     padded = np.concatenate([track[:1], track, track[-1:]])
     offset = (np.arange(factor) + 0.5) / factor - 0.5
@@ -76,7 +77,7 @@ def _upsample(track: Array, factor: int) -> Array:
     return (np.array([padded[:-2], track, padded[2:]], np.float32).T @ weights).reshape(-1)
 
 
-def _glottal_pulses(f0: Array, open_quotient: float) -> Array:
+def glottal_pulses(f0: Array, open_quotient: float) -> Array:
     """The derivative of the flow t²(1 - t) through the glottis, for an F0 given at each sample."""
     cycles = np.cumsum(f0 / RATE, dtype=np.float64)
     opening = np.minimum((cycles - np.floor(cycles)).astype(np.float32) / float(open_quotient), 1)
@@ -98,17 +99,17 @@ def synthesise(controls: Controls, voice: Voice, rng: np.random.Generator) -> Ar
     """Float32 samples at 16 kHz, 160 for each frame. Vowels peak near 0.3."""
     hop = RATE // FRAME_RATE
     noise = rng.random(len(controls.f0) * hop, np.float32) - 0.5
-    sound = _glottal_pulses(_upsample(controls.f0, hop), voice.open_quotient) * _upsample(controls.voicing, hop)
-    sound += noise * _upsample(0.35 * (controls.aspiration + voice.breath * controls.voicing), hop)
+    sound = glottal_pulses(upsample(controls.f0, hop), voice.open_quotient) * upsample(controls.voicing, hop)
+    sound += noise * upsample(0.35 * (controls.aspiration + voice.breath * controls.voicing), hop)
 
     # The nasal zero cancels the nasal pole until nasality moves it away.
-    first, second = _coefficients(_NASAL_POLE + 200 * controls.nasality, np.array(100.0))
-    sound[2:] = sound[2:] - _upsample(first, hop)[2:] * sound[1:-1] - np.float32(second) * sound[:-2]
-    sound /= _upsample(1 - first - second, hop)
-    _resonate(sound, *_coefficients(*_tract(controls, voice)))
+    first, second = resonators(_NASAL_POLE + 200 * controls.nasality, np.array(100.0))
+    sound[2:] = sound[2:] - upsample(first, hop)[2:] * sound[1:-1] - np.float32(second) * sound[:-2]
+    sound /= upsample(1 - first - second, hop)
+    resonate(sound, *resonators(*_tract(controls, voice)))
 
-    first, second = _coefficients(np.minimum(controls.frication_centre, 0.45 * RATE), controls.frication_width)
+    first, second = resonators(np.minimum(controls.frication_centre, 0.45 * RATE), controls.frication_width)
     level = controls.frication * np.sqrt(1 + second) / (1 - first - second)
-    hiss = np.diff(noise, prepend=np.float32(0)) * _upsample(level, hop)
-    _resonate(hiss, first[:, None], second[:, None])
+    hiss = np.diff(noise, prepend=np.float32(0)) * upsample(level, hop)
+    resonate(hiss, first[:, None], second[:, None])
     return 0.12 * (sound + hiss)
