@@ -7,7 +7,9 @@ recording came from. A recording whose name is taken gets the name of its input 
 import csv
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -20,10 +22,13 @@ from mlseg.formats.datadir import Utterance, as_id, file_name
 from mlseg.formats.table import write_table
 from mlseg.runtime.jit import Array
 from mlseg.runtime.ledger import Place, Places, folder_ledger, read_ledger
+from mlseg.runtime.once import notice
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import log
+from mlseg.runtime.run import Run, current_run
 
 _TABLES = {"align": "utterances.csv", "vowels": "vowels.csv"}  # each stage's table with a row for every recording
+_keeps_corrections = ContextVar("keeps_corrections", default=False)
 
 
 class Recording(msgspec.Struct):
@@ -32,9 +37,10 @@ class Recording(msgspec.Struct):
     utterances: list[str]
     speakers: list[str]
     has_rows: bool = True  # or only a TextGrid, since it has been taken out of its input
+    turns: list[Utterance] = []  # its utterances without their words, from which it can be measured later
 
 
-def _grid_name(recording: str) -> str:
+def grid_name(recording: str) -> str:
     return f"textgrids/{file_name(recording)}.TextGrid"
 
 
@@ -61,21 +67,49 @@ def _is_within(inner: Place, outer: Place) -> bool:
     return inner.matches(outer) or Path(inner.absolute).is_relative_to(outer.absolute)
 
 
-class Collection:
-    """`corpus` is the one given, with any recordings renamed."""
+def aligned_recordings(folder: Path) -> dict[str, Recording]:
+    """What `align` noted of the recordings in its output folder."""
+    return _noted(read_ledger(folder_ledger(folder, "align")).notes)
 
-    def __init__(self, output: Output, stage: str, corpus: Corpus) -> None:
+
+def corrected_grids(folder: Path) -> Callable[[str], bool]:
+    """A test of whether a recording has a TextGrid in this output folder that is not as `align` wrote it."""
+    written = read_ledger(folder_ledger(folder, "align")).files
+
+    def is_corrected(recording: str) -> bool:
+        path, entry = folder / grid_name(recording), written.get(grid_name(recording))
+        return path.is_file() and (entry is None or entry.is_edited(path))
+
+    return is_corrected
+
+
+@contextmanager
+def aligning_for_vowels() -> Iterator[None]:
+    """Within this, the running stage writes as `align`, and goes round a corrected TextGrid in place of stopping."""
+    run = current_run.set(replace(current_run.get() or Run(), stage="align"))
+    keeps = _keeps_corrections.set(True)
+    try:
+        yield
+    finally:
+        _keeps_corrections.reset(keeps)
+        current_run.reset(run)
+
+
+class Gathering:
+    """Which recordings of an output folder are this run's, and which are kept."""
+
+    def __init__(self, output: Output, stage: str, utterances: Iterable[Utterance]) -> None:
         self._output, (self._source,) = output, output.sources
         self._by_name: dict[str, list[Utterance]] = defaultdict(list)
-        for item in corpus.items:
-            self._by_name[item.utterance.recording].append(item.utterance)
+        for utterance in utterances:
+            self._by_name[utterance.recording].append(utterance)
         self._audio = {name: self._place(own[0].audio) for name, own in self._by_name.items()}
         self._heard = Places(filter(None, self._audio.values()))
         earlier = _noted(output.notes) or self._unnoted(stage)
         others = {name: each for name, each in earlier.items() if not self._succeeds(name, each)}
         for each in others.values():
             each.has_rows &= not (each.source and each.source.matches(self._source))
-        others = {name: each for name, each in others.items() if each.has_rows or output.earlier(_grid_name(name))}
+        others = {name: each for name, each in others.items() if each.has_rows or output.earlier(grid_name(name))}
         self._kept = {name: each for name, each in others.items() if each.has_rows}
         succeeded = {name: each for name, each in earlier.items() if name not in others}
         by_audio: dict[Place | None, str] = {each.audio: name for name, each in succeeded.items() if each.audio}
@@ -83,13 +117,14 @@ class Collection:
         (sibling,) = _TABLES.keys() - {stage}
         beside = _noted(read_ledger(folder_ledger(output.folder, sibling)).notes)
         prefixes = self._prefixes([*others.items(), *(pair for pair in beside.items() if not self._succeeds(*pair))])
-        self.corpus = _renamed(corpus, prefixes)
+        self._renaming = prefixes
         self._former_names: dict[str, set[str]] = {}
         for name, own in self._by_name.items():
             formers = {prefixes[name] + name, by_audio.get(self._audio[name], "")}
             self._former_names[prefixes[name] + name] = formers & succeeded.keys()
             ids, speakers = [prefixes[name] + each.id for each in own], sorted({each.speaker for each in own})
-            others[prefixes[name] + name] = Recording(self._source, self._audio[name], ids, speakers)
+            turns = [replace(_prefixed(each, prefixes[name]), words=None) for each in own if stage == "align"]
+            others[prefixes[name] + name] = Recording(self._source, self._audio[name], ids, speakers, turns=turns)
         output.notes = msgspec.to_builtins(others)
         if self._kept:
             log.info("%s: keeping the results of %d recordings from other inputs", output.folder, len(self._kept))
@@ -140,11 +175,40 @@ class Collection:
         path = self._output.earlier(name)
         return [f"{line}\n" for line in path.read_text("utf-8", "replace").split("\n") if line.strip()] if path else []
 
+    def write_table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[object]], order: str = "") -> None:
+        """The kept rows and these, under every column that either has. `order` is a column of numbers to sort by."""
+        earlier = _read_rows(self._output.earlier(name)) if self._kept else []
+        kept = [row for row in earlier if _unescaped(row.get("recording")) in self._kept]
+        columns = list(dict.fromkeys([*header, *(kept[0] if kept else ())]))
+        table = [[row.get(column) for column in columns] for row in kept]
+        table += [[*row, *[None] * (len(columns) - len(row))] for row in rows]  # type: ignore[list-item]
+        if order in columns:
+            table.sort(key=lambda row: float(row[columns.index(order)] or 0))
+        if columns:
+            write_table(self._output.path(name), columns, table)
+
+
+class Collection(Gathering):
+    """The files of `align`. `corpus` is the one given, with any recordings renamed."""
+
+    def __init__(self, output: Output, stage: str, corpus: Corpus) -> None:
+        super().__init__(output, stage, (item.utterance for item in corpus.items))
+        named = (_prefixed(item.utterance, self._renaming[item.utterance.recording]) for item in corpus.items)
+        self.corpus = replace(corpus, items=[i._replace(utterance=u) for i, u in zip(corpus.items, named, strict=True)])
+        self._is_corrected = corrected_grids(output.folder) if _keeps_corrections.get() else None
+
     def grid_path(self, name: str) -> Path:
         """Where to write a recording's TextGrid, which succeeds its earlier one, whatever that was called."""
-        for former in self._former_names.get(name, ()):
-            self._output.supersede(_grid_name(former))
-        return self._output.path(_grid_name(name))
+        formers = self._former_names.get(name, set())
+        if self._is_corrected and self._is_corrected(name):
+            notice(
+                "corrected TextGrids", f"{self._output.folder / grid_name(name)}: your corrections are kept, and used"
+            )
+            self._output.scratch.mkdir(exist_ok=True)
+            return self._output.scratch / "unused.TextGrid"
+        for former in formers:
+            self._output.supersede(grid_name(former))
+        return self._output.path(grid_name(name))
 
     def kept_ctm(self, name: str) -> list[str]:
         return [line for line in self._lines(name) if line.split()[0] in self._kept] if self._kept else []
@@ -168,24 +232,6 @@ class Collection:
                 for name, transform in transforms.items():
                     archive.write(name, transform)
 
-    def write_table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[object]], order: str = "") -> None:
-        """The kept rows and these, under every column that either has. `order` is a column of numbers to sort by."""
-        earlier = _read_rows(self._output.earlier(name)) if self._kept else []
-        kept = [row for row in earlier if _unescaped(row.get("recording")) in self._kept]
-        columns = list(dict.fromkeys([*header, *(kept[0] if kept else ())]))
-        table = [[row.get(column) for column in columns] for row in kept]
-        table += [[*row, *[None] * (len(columns) - len(row))] for row in rows]  # type: ignore[list-item]
-        if order in columns:
-            table.sort(key=lambda row: float(row[columns.index(order)] or 0))
-        if columns:
-            write_table(self._output.path(name), columns, table)
 
-
-def _renamed(corpus: Corpus, prefixes: dict[str, str]) -> Corpus:
-    items = []
-    for item in corpus.items:
-        own = item.utterance
-        if prefix := prefixes[own.recording]:
-            item = item._replace(utterance=replace(own, id=prefix + own.id, recording=prefix + own.recording))
-        items.append(item)
-    return replace(corpus, items=items)
+def _prefixed(utterance: Utterance, prefix: str) -> Utterance:
+    return replace(utterance, id=prefix + utterance.id, recording=prefix + utterance.recording) if prefix else utterance

@@ -1,0 +1,152 @@
+"""From recordings and their tiers to the table of measurements, with no model and no realignment."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mlseg.alignment.marked import Marked
+from mlseg.alignment.tokens import Token, list_tokens, pronunciations
+from mlseg.alignment.vowel_table import Table, TableSettings, header, in_order, tabulate
+from mlseg.corpus.readers.channels import tier_channels
+from mlseg.features.audio import MAX_OVERSHOOT, AudioSettings, audio_blocks, audio_info
+from mlseg.formants.segments import LONGEST, Sound, Span, analyse
+from mlseg.formats.datadir import Utterance, on_channel
+from mlseg.formats.phone_tiers import Tiers, speaker_tiers
+from mlseg.language.tokens import compose
+from mlseg.language.vowels import vowels_among, without_prosody
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.jit import Array
+from mlseg.runtime.progress import Tally, log, progress
+from mlseg.runtime.workers import Workers
+
+_NOISES = ("spn", "<spn>", "<unk>")
+
+
+class _Choice(NamedTuple):
+    vowels: set[str]
+    phones: set[str]  # those to measure
+
+    @property
+    def moments(self) -> bool:
+        return not self.phones <= self.vowels
+
+
+def _choose(recordings: Sequence[Marked], wanted: Sequence[str]) -> _Choice:
+    words = {tuple(word) for each in recordings for tiers in each.speakers.values() for word in pronunciations(tiers)}
+    known, vowels = {phone for word in words for phone in word}, vowels_among(words)
+    groups = {"vowels": vowels, "consonants": known.difference(vowels, _NOISES), "all": known}
+    chosen: set[str] = set()
+    missing = []
+    for name in [compose(name.strip()) for name in wanted] or ["vowels"]:
+        found = {phone for phone in known if name in (phone, without_prosody(phone))}
+        if found and not vowels_among([[name]]) and not vowels:  # a script whose vowels are not known by name
+            groups["vowels"] = groups["vowels"] | found
+        chosen |= found or groups.get(name, set())
+        missing += [] if found or groups.get(name) else [name]
+    if not chosen:
+        cause = f"no phone {missing[0]}" if wanted else "no phone that is named like a vowel"
+        raise MlsegError(
+            f"{recordings[0].grid}: the marks have {cause}; give --phones some of {','.join(sorted(known))}"
+        )
+    if missing:
+        log.warning("the marks have no phone %s", ", ".join(missing))
+    log.info("measuring %s", " ".join(sorted(set(map(without_prosody, chosen)))))
+    return _Choice(groups["vowels"], chosen)
+
+
+def _tokens(marked: Marked, choice: _Choice) -> list[Token]:
+    tokens = list_tokens(marked.name, marked.speakers, choice.vowels, marked.utterances)
+    chosen = sorted((token for token in tokens if token.phone in choice.phones), key=lambda token: token.start)
+    if long := next((token for token in chosen if token.end - token.start > LONGEST), None):
+        raise MlsegError(f"{marked.grid}: `{long.phone}` at {long.start:g} s lasts over {LONGEST:g} s, so is no phone")
+    return chosen
+
+
+def _spans(tokens: Sequence[Token], choice: _Choice) -> list[Span]:
+    return [Span(token.start, token.end, token.phone in choice.vowels) for token in tokens]
+
+
+def _check_length(marked: Marked, tokens: Sequence[Token], seconds: float) -> None:
+    if (end := max((token.end for token in tokens), default=0)) > seconds + MAX_OVERSHOOT:
+        raise MlsegError(f"{marked.grid}: its marks reach {end:.2f} s, but {marked.audio} ends at {seconds:.2f}")
+
+
+def _by_channel(marked: Marked, tokens: Sequence[Token], settings: AudioSettings) -> dict[Utterance, list[Token]]:
+    """The tokens, under the whole recording as it is to be read for them: each speaker from their own channel."""
+    whole, groups = Utterance(marked.name, "", marked.name, marked.audio), defaultdict(list)
+    if any(each.channel for each in marked.utterances):
+        sides = {each.id: Utterance(each.side, "", "", each.audio, channel=each.channel) for each in marked.utterances}
+        for token in tokens:
+            groups[sides.get(token.utterance, whole)].append(token)
+        return groups
+    channels: dict[str, int | None] = {}
+    if settings.channel is None:
+        found = tier_channels(Path(marked.audio), {name: tiers.phones for name, tiers in marked.speakers.items()})
+        channels = {name: Counter(own).most_common(1)[0][0] for name, own in found.items()}
+    for token in tokens:
+        groups[on_channel(whole, channels.get(token.speaker))].append(token)
+    return groups
+
+
+def _hear(choice: _Choice, settings: AudioSettings, marked: Marked) -> list[tuple[Token, Sound]] | str:
+    """Each token with its sound, or why the recording cannot be measured."""
+    heard: list[tuple[Token, Sound]] = []
+    try:
+        for source, tokens in _by_channel(marked, _tokens(marked, choice), settings).items():
+            info = audio_info(source, allow_pipes=settings.allow_pipes)
+            _check_length(marked, tokens, info.seconds)
+            blocks = audio_blocks(source, info.rate, channel=settings.channel, allow_pipes=settings.allow_pipes)
+            heard += zip(tokens, analyse(blocks, info.rate, _spans(tokens, choice), choice.moments), strict=True)
+    except MlsegError as error:
+        return str(error)
+    return heard
+
+
+def _finished_speakers(recordings: Sequence[Marked]) -> Iterator[Collection[str]]:
+    """For each recording, the speakers who are in no later one."""
+    last = {speaker: at for at, marked in enumerate(recordings) for speaker in marked.speakers}
+    return ([speaker for speaker in marked.speakers if last[speaker] == at] for at, marked in enumerate(recordings))
+
+
+def measure_recordings(
+    recordings: Sequence[Marked], settings: TableSettings, audio: AudioSettings, workers: Workers, tally: Tally
+) -> Table:
+    """A speaker's hypotheses are held only until their last recording has been heard."""
+    choice, rows = _choose(recordings, settings.phones), []
+    recordings = sorted(recordings, key=lambda marked: sorted(marked.speakers))
+    results = progress(workers.map(partial(_hear, choice, audio), recordings), len(recordings), "measuring")
+    waiting: dict[str, list[tuple[Token, Sound]]] = defaultdict(list)
+    for marked, heard, finished in zip(recordings, results, _finished_speakers(recordings), strict=True):
+        if isinstance(heard, str):
+            tally.fail(marked.name, heard)
+        else:
+            tally.done += 1
+            for token, sound in heard:
+                waiting[token.speaker].append((token, sound))
+        for speaker in finished:
+            rows += tabulate(waiting.pop(speaker, []), choice.vowels, settings, choice.moments)
+    return Table(header(settings, choice.moments), in_order(rows))
+
+
+def measure_samples(
+    samples: Array, rate: int, tiers: Tiers, settings: TableSettings | None = None, name: str = "recording"
+) -> Table:
+    """The table for one recording in memory.
+
+    `samples` are one channel, on the 16-bit scale. `tiers` are lists of (start, end, label) by name, as in
+    `read_textgrid(path).tiers`. `name` is the recording's, and the speaker's if the tiers name none.
+    """
+    settings, speakers = settings or TableSettings(), speaker_tiers(tiers)[0]
+    if not speakers:
+        raise MlsegError(f"{name}: none of its tiers ({', '.join(tiers)}) holds phones; call one `phones`")
+    marked = Marked(name, "the audio", name, {speaker or name: own for speaker, own in speakers.items()})
+    choice = _choose([marked], settings.phones)
+    tokens = _tokens(marked, choice)
+    _check_length(marked, tokens, len(samples) / rate)
+    sounds = analyse([np.asarray(samples, np.float32)], rate, _spans(tokens, choice), choice.moments)
+    rows = tabulate(list(zip(tokens, sounds, strict=True)), choice.vowels, settings, choice.moments)
+    return Table(header(settings, choice.moments), in_order(rows))
