@@ -14,6 +14,8 @@ Tiers = Mapping[str, Sequence[Interval]]
 # The names that we, the Montreal Forced Aligner, FAVE, WebMAUS and people use.
 _KINDS = {
     "confidence": r"(?:phones|words) confidence",
+    "transcript": r"transcript",
+    "problems": r"problems",
     "words": r"words?|wrd|ort(?:-mau)?",
     "phones": r"phon(?:es?|emes?|etic)?|phn|mau|seg(?:ments?|s)?|vowels?",
 }
@@ -95,10 +97,18 @@ def named_phone_tiers(tiers: Tiers) -> list[str]:
     return [name for name, tier in named.items() if tier and ("phone" in name.lower() or _has_short_labels(tier))]
 
 
-def transcript_tiers(tiers: Tiers) -> list[str]:
-    """The tiers of an alignment that can serve as its transcript: the user's own utterances, or else the words."""
-    kinds = {name: _parse(name).kind for name, tier in tiers.items() if tier}
-    return [name for name in kinds if not kinds[name]] or [name for name in kinds if kinds[name] == "words"]
+def transcript_tiers(tiers: Tiers) -> dict[str, str]:
+    """The tiers of an alignment that can serve as its transcript, each with the speaker that its name gives.
+
+    They are those called `transcript`; or else those of no known kind that hold sentences; or else the words.
+    """
+    names = {name: _parse(name) for name, tier in tiers.items() if _spoken(tier)}
+    choices = (
+        {name: speaker for name, (kind, speaker) in names.items() if kind == "transcript"},
+        {name: name for name in names if not names[name].kind and any(" " in text for _, _, text in tiers[name])},
+        {name: speaker for name, (kind, speaker) in names.items() if kind == "words"},
+    )
+    return next(filter(None, choices), {})
 
 
 def speaker_tiers(
