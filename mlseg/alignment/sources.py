@@ -14,10 +14,13 @@ from mlseg.corpus.pieces import Piece, corpus_of
 from mlseg.corpus.readers import FolderSettings, folder
 from mlseg.corpus.survey import read_corpus
 from mlseg.features.audio import AudioSettings, Channel
-from mlseg.features.cepstra import MfccSettings, utterance_cepstra
+from mlseg.features.cepstra import MfccSettings, read_feature_settings, utterance_cepstra
 from mlseg.features.pretrained import encoder_for
 from mlseg.formats.datadir import Utterance, read_data
+from mlseg.language.lexicon import read_lexicon
 from mlseg.model.model import Model, model_folder, read_model
+from mlseg.model.ready import read_ready_model
+from mlseg.model.ready_words import for_phones, ready_for, ready_name
 from mlseg.model.vocabulary import with_broad_noise, with_lexicon, with_new_words
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
@@ -26,7 +29,9 @@ from mlseg.runtime.settings import about
 from mlseg.runtime.workers import Workers
 from mlseg.search.passes import ALIGNMENT_BEAM
 
-Dictionary = Annotated[Path | None, "More words, or other pronunciations, in the model's phones."]
+Dictionary = Annotated[Path | None, "More words, or other pronunciations. For `any`, a lexicon in IPA or ARPAbet."]
+
+_TELEPHONE_RATE = 8000  # the ready model was also trained on speech of this bandwidth
 
 
 class SourceSettings(FolderSettings, frozen=True, kw_only=True):
@@ -35,6 +40,7 @@ class SourceSettings(FolderSettings, frozen=True, kw_only=True):
     beam: Annotated[float, about("Search beam, in log-likelihood; widened if it loses the path.", gt=0)] = (
         ALIGNMENT_BEAM
     )
+    as_phones: Annotated[bool, about("The transcripts are phones, with spaces between them.")] = False
     sharpen: Annotated[bool, about("Move each boundary to the sharpest change of sound near it.")] = True
 
 
@@ -61,13 +67,21 @@ def _utterances(data: Path, settings: SourceSettings, output: Output, stage: str
 
 
 def _from_audio(
-    data: Path, model: Model, formants: bool, settings: SourceSettings, output: Output, workers: Workers, tally: Tally
+    data: Path,
+    model: Model,
+    is_ready: bool,
+    formants: bool,
+    settings: SourceSettings,
+    output: Output,
+    workers: Workers,
+    tally: Tally,
 ) -> Corpus:
     if model.features is None:
         raise MlsegError(f"{data}: has no features, and the model was trained on another toolkit's")
     features = structs.replace(model.features, channel=settings.channel, allow_pipes=settings.allow_pipes)
     utterances = _utterances(data, settings, output, tally.stage)
-    warn_if_narrow(native_rates(utterances, settings.allow_pipes, workers), features)
+    rates = native_rates(utterances, settings.allow_pipes, workers)
+    warn_if_narrow({audio: rate for audio, rate in rates.items() if not is_ready or rate < _TELEPHONE_RATE}, features)
 
     def pieces() -> Iterator[Piece]:
         results = progress(workers.map(partial(_analyse, features, formants), utterances), len(utterances), "reading")
@@ -83,6 +97,11 @@ def _from_audio(
     return corpus
 
 
+def _has_features_of(model: Model, data: Path) -> bool:
+    made_with = read_feature_settings(data)
+    return made_with is not None and structs.replace(made_with, channel=None, allow_pipes=False) == model.features
+
+
 def read_sources(
     data: Path,
     model: Path,
@@ -94,20 +113,32 @@ def read_sources(
     tally: Tally,
 ) -> tuple[Model, Corpus]:
     """DATA's own archives are used if it has them. Otherwise the model's features are computed, and not kept."""
-    trained = read_model(model_folder(model))
-    if lexicon is not None:
+    name = ready_name(model)
+    trained = read_ready_model() if name else read_model(model_folder(model))
+    if lexicon is not None and settings.as_phones:
+        raise MlsegError("transcripts that are phones need no lexicon; give --as-phones or --lexicon, not both")
+    given = read_lexicon(lexicon, keep_stress=True) if lexicon and name else None
+    if lexicon and not name:
         trained = with_lexicon(trained, lexicon)
     has_all = (data / "feats.scp").is_file() and (not formants or (data / "formants.scp").is_file())
-    if is_stored := has_all and settings.channel is None:
+    if is_stored := has_all and settings.channel is None and (not name or _has_features_of(trained, data)):
         corpus = read_corpus(data, workers, tally, formants=formants, text=True)
     else:
-        corpus = _from_audio(data, trained, formants, settings, output, workers, tally)
+        corpus = _from_audio(data, trained, bool(name), formants, settings, output, workers, tally)
     if trained.encoder and not (is_stored and (data / "encoded.scp").is_file()):
         audio, encoder = (
             AudioSettings(settings.channel, settings.allow_pipes),
             encoder_for(trained.encoder, model_folder(model)),
         )
         corpus = with_encoded_audio(corpus, encoder, audio, output.scratch / "whole", workers)
-    warn_if_muffled(corpus, trained.frontend.cepstra.mean)
+    if not name:
+        warn_if_muffled(corpus, trained.frontend.cepstra.mean)
     sentences = [item.utterance.words or () for item in corpus.items]
-    return with_broad_noise(with_new_words(trained, sentences, output, tally.stage)), corpus
+    if settings.as_phones:
+        trained = for_phones(trained, sentences, bool(name))
+    elif name:
+        trained, new = ready_for(name, sentences, given)
+        new.report(output, f"{tally.stage}.guessed", f"{tally.stage}.missing", "--lexicon")
+    else:
+        trained = with_new_words(trained, sentences, output, tally.stage)
+    return with_broad_noise(trained), corpus

@@ -151,6 +151,11 @@ def _is_arpabet(names: Sequence[str]) -> bool:
     return telling and len(plain_vowels) < 3 and 4 * len(sounds) >= 3 * len(names)
 
 
+def is_ipa(phones: Sequence[str]) -> bool:
+    """Whether the set has signs that alphabets seldom use."""
+    return not _ONLY_IN_IPA.isdisjoint("".join(phones))
+
+
 def sounds_of(phones: Sequence[str], spelt: bool | None = None) -> list[Sound]:
     """The sound of each phone of a set. The whole set shows whether it is ARPAbet, IPA or, if `spelt`, spelling.
 
@@ -159,7 +164,7 @@ def sounds_of(phones: Sequence[str], spelt: bool | None = None) -> list[Sound]:
     names = [name for name in phones if not _SPECIAL.fullmatch(name)]
     is_arpabet = not spelt and _is_arpabet(names)
     if spelt is None:
-        spelt = _ONLY_IN_IPA.isdisjoint("".join(names))
+        spelt = not is_ipa(names)
     letters = {name.lower() for name in names}
     signs = {"y": "j", "j": "dʒ" if "y" in letters else "j", "c": "tʃ" if "k" in letters else "k", "ç": "tʃ"}
 

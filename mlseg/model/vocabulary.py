@@ -6,14 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from mlseg.language.lexicon import NOISE, RESERVED_PHONES, RESERVED_WORDS, Lexicon, Pronunciation, read_additions
+from mlseg.language.any_language import read_sounds
+from mlseg.language.lexicon import NOISE, RESERVED_WORDS, Lexicon, Pronunciation, read_additions
+from mlseg.language.nearest import Inventory
 from mlseg.language.new_words import NewWords, guess_words
+from mlseg.language.phonetics import Sound
 from mlseg.language.spelling import missing_words
+from mlseg.model.borrowing import borrow
 from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
-from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.output import Output
+from mlseg.runtime.progress import log
 
 _NOISE_PRIOR_FRAMES = 5000
 _Entries = dict[str, list[tuple[tuple[int, ...], float]]]
@@ -36,20 +40,47 @@ def _with_entries(model: Model, added: _Entries, aliases: dict[str, int], keep_o
     return replace(model, lexicon_text=lexicon.to_text(), label_counts=np.array(kept, float).ravel())
 
 
+def _lacking(model: Model, other: Lexicon) -> dict[str, Sound]:
+    known = set(model.lexicon.phones)
+    if known.issuperset(other.phones):
+        return {}
+    return {name: sound for name, sound in read_sounds(other.phones).items() if name not in known}
+
+
+def _substitutes(model: Model, other: Lexicon, source: Path) -> dict[str, list[int]]:
+    """The nearest of the model's phones to each that it lacks. The user is told, since it may be a slip."""
+    if not (lacking := _lacking(model, other)):
+        return {}
+    names, inventory = model.lexicon.phones, Inventory(model.lexicon.phones)
+    found = {name: inventory.substitutes(sound) or [NOISE] for name, sound in lacking.items()}
+    shown = (f"{name} as {' '.join(names[phone] for phone in phones)}" for name, phones in found.items())
+    log.warning("%s: phones that the model lacks are heard as their nearest: %s", source, ", ".join(shown))
+    return found
+
+
 def with_words(model: Model, other: Lexicon, source: Path, keep_own: bool = True) -> Model:
-    """With the words of another lexicon, beside the model's own or in their place. Its phones must be known."""
-    index, added = {name: number for number, name in enumerate(model.lexicon.phones)}, _Entries()
-    if unknown := [name for name in other.phones if name not in index]:
-        known = " ".join(list(index)[len(RESERVED_PHONES) :])
-        raise MlsegError(f"{source}: the model has no phone {', '.join(unknown[:10])}; it has {known}")
+    """With the words of another lexicon, beside the model's own or in their place.
+
+    The model's states stay as they are, so a phone that it lacks is replaced by the nearest that it has.
+    """
+    index = {name: [number] for number, name in enumerate(model.lexicon.phones)} | _substitutes(model, other, source)
+    added = _Entries()
     for word, phones, probability in other.pronunciations[len(RESERVED_WORDS) :]:
-        added.setdefault(other.words[word], []).append((tuple(index[other.phones[p]] for p in phones), probability))
+        said = tuple(number for phone in phones for number in index[other.phones[phone]])
+        variants = added.setdefault(other.words[word], [])
+        if all(said != listed for listed, _ in variants):
+            variants.append((said, probability))
     return _with_entries(model, added, other.aliases, keep_own)
 
 
 def with_lexicon(model: Model, path: Path) -> Model:
-    """With the words of a user's dictionary."""
-    return with_words(model, read_additions(path, model.lexicon), path)
+    """With the words of a user's dictionary. A phone that the model lacks is added, with borrowed states."""
+    other, old = read_additions(path, model.lexicon), model.lexicon
+    if _substitutes(model, other, path):
+        lacking = _lacking(model, other)
+        wider = Lexicon([*old.phones, *lacking], old.words, old.pronunciations, old.aliases)
+        model = replace(borrow(model, wider, lacking), label_counts=model.label_counts)
+    return with_words(model, other, path)
 
 
 def _with_guesses(model: Model, new: NewWords) -> Model:
