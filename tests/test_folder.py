@@ -72,11 +72,11 @@ def test_tiers_are_speakers_unless_they_label_the_same_speech(run, prepare, tmp_
     assert prepare("src", "--tiers", "ana,Bo") == expected
 
 
-def test_audacity_labels_are_timed_and_subtitles_are_refused(run, prepare, tmp_path):
+def test_audacity_labels_are_timed_and_other_times_are_refused(run, prepare, tmp_path):
     record(tmp_path / "src/a.wav")
     write(tmp_path / "src/a.txt", "0,100000\t0,600000\tone two\n")
     assert prepare("src") == [("a-0001", "src", 0.1, 0.6, ("one", "two"))]
-    write(tmp_path / "src/a.txt", "1\n00:00:00,100 --> 00:00:00,600\none two\n")
+    write(tmp_path / "src/a.txt", "[00:00.100 --> 00:00.600] one two\n")
     assert "a.txt: this has times" in run("prepare", "folder", tmp_path / "src", tmp_path / "data", fails=True).stderr
 
 

@@ -99,7 +99,7 @@ def _recordings(source: Path, settings: FolderSettings, unmatched: Report) -> li
     if not files:
         raise MlsegError(f"{source}: found no recording; name the audio, and its TextGrids' folder with --textgrids")
     return [
-        Pair(each.id, each.audio, Path(), folder._speaker(Path(each.audio), each.id, root, settings))
+        Pair(each.id, each.audio, Path(), folder.speaker_of(Path(each.audio), each.id, root, settings))
         for each in utterances_from_files(files)
     ]
 

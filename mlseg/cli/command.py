@@ -23,7 +23,7 @@ def _option(name: str, kind: Any, description: str, default: Any) -> click.Optio
     if default not in (None, "", ()):
         shown = ",".join(map(str, default)) if isinstance(default, tuple) else str(default).lower()
         description += f"  [default: {shown}]"
-    if kind is bool:
+    if kind in (bool, bool | None):
         return click.Option([f"{flag}/--no-{flag[2:]}"], default=None, help=description)
     if get_origin(kind) is tuple:
         return click.Option([flag], metavar="A,B,...", multiple=True, help=description, callback=_split_list)
@@ -39,11 +39,12 @@ def _parameter(parameter: inspect.Parameter, stage: Stage[Any]) -> click.Paramet
         kind, description = get_args(parameter.annotation)
         return _option(parameter.name, kind, description, parameter.default)
     many = parameter.kind is parameter.VAR_POSITIONAL
+    is_needed = parameter.default is parameter.empty or (parameter.name in stage.writes and not stage.prints)
     return click.Argument(
         [parameter.name],
         type=click.Path() if takes_path(parameter) else _click_type(parameter.annotation),
         nargs=-1 if many else 1,
-        required=parameter.name in stage.source if many else parameter.default is parameter.empty,
+        required=parameter.name in stage.source if many else is_needed,
     )
 
 
@@ -81,7 +82,7 @@ def build_command(name: str, stage: Stage[Any]) -> click.Command:
             result = stage(*arguments, **{key: value for key, value in values.items() if value is not None})
         except MlsegError as error:
             raise click.ClickException(str(error)) from None
-        if result is not None:
+        if result is not None and stage.prints:
             _print(str(result))
         sys.stdout.flush()
 

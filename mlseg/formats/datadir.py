@@ -18,7 +18,14 @@ from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.once import notice
 from mlseg.runtime.output import Output
 
-_CHANNELS = "reco2file_and_channel"
+_CHANNELS, _LINES = "reco2file_and_channel", "utt2lines"
+
+
+class Line(NamedTuple):
+    """A line, paragraph or subtitle of a transcript."""
+
+    speaker: str
+    length: int  # in tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +35,9 @@ class Utterance:
     `start` and `end` are seconds into the recording; an `end` of None is its end. `words` is None with no transcript.
     `channel` is the speaker's own, as CTM writes it (A or 1 is the left), or empty for a mix. Kaldi takes each channel
     for a recording of its own, whose id in `wav.scp` is then `side`; here, `recording` is what they share.
+
+    `lines` divides `words` where the transcript has several lines, which may be several speakers'. `transcript` is the
+    file that they were read from, unless that is a table or a data directory.
     """
 
     id: str
@@ -39,6 +49,8 @@ class Utterance:
     words: tuple[str, ...] | None = None
     channel: str = ""
     side: str = ""
+    lines: tuple[Line, ...] = ()
+    transcript: str = ""
 
 
 class _Source(NamedTuple):
@@ -136,6 +148,21 @@ def _read_sources(folder: Path, report: Report) -> dict[str, _Source]:
     return sources
 
 
+def _read_lines(path: Path, words: dict[str, tuple[str, ...]], report: Report) -> dict[str, tuple[Line, ...]]:
+    """After an edit to `text`, the lines of one speaker are merely forgotten, but those of several are a fault."""
+    found = {}
+    for key, (number, value) in read_keyed(path, report).items():
+        if not re.fullmatch(r"(?:\S+\s+[0-9]{1,9}(?:\s+|$))+", value):
+            report(f"{path}:{number}: expected `UTTERANCE SPEAKER WORDS SPEAKER WORDS ...`, with counts of words")
+            continue
+        lines = tuple(map(Line, value.split()[::2], map(int, value.split()[1::2])))
+        if sum(line.length for line in lines) == len(words.get(key, ())):
+            found[key] = lines
+        elif key in words and len({line.speaker for line in lines}) > 1:
+            report(f"{path}:{number}: these turns do not add up to the words in `text`; prepare the directory again")
+    return found
+
+
 def read_data(folder: Path, report: Report = refuse) -> list[Utterance]:
     """The utterances that have audio (or features), sorted by id. One that `utt2spk` lacks is its own speaker.
 
@@ -153,8 +180,9 @@ def read_data(folder: Path, report: Report = refuse) -> list[Utterance]:
             problem = f"{len(strays)} of its ids, such as {strays[0]}, are not used, since they have no audio"
             notice("tables with unused ids", f"{folder / name}: {problem}; `mlseg validate` lists them")
     words = {key: tuple(row.value.split()) for key, row in text.items()}
+    lines = _read_lines(folder / _LINES, words, report) if (folder / _LINES).exists() else {}
     return [
-        Utterance(key, speakers.get(key, key), words=words.get(key), **sources[key]._asdict())
+        Utterance(key, speakers.get(key, key), words=words.get(key), lines=lines.get(key, ()), **sources[key]._asdict())
         for key in sorted(sources)
     ]
 
@@ -196,6 +224,8 @@ def write_data(output: Output, utterances: Iterable[Utterance]) -> None:
             tables["segments"][u.id] = f"{side} {u.start} {end if end > u.start else -1}"
         if u.words is not None:
             tables["text"][u.id] = " ".join(u.words)
+        if u.lines and sum(line.length for line in u.lines) == len(u.words or ()):
+            tables[_LINES][u.id] = " ".join(f"{speaker} {length}" for speaker, length in u.lines)
     tables["spk2utt"] = {speaker: " ".join(keys) for speaker, keys in by_speaker.items()}
     for name, table in tables.items():
         write_keyed(output.path(name), sorted(table.items()))

@@ -134,7 +134,11 @@ def _records(path: Path, lines: list[str], first: int, separator: str) -> list[t
     return records
 
 
-def _seconds(cell: str, unit: float, place: str) -> float:
+def is_time(cell: str) -> bool:
+    return bool(_TIME.fullmatch(cell))
+
+
+def parse_seconds(cell: str, unit: float, place: str) -> float:
     match = _TIME.fullmatch(cell)
     if not match or (unit != 1 and re.search(r":|,\d{3}$", cell)):
         example = "seconds, such as 61.5, or 0:01:01.5" if unit == 1 else "milliseconds, such as 61500"
@@ -156,7 +160,7 @@ def _row(number: int, cells: list[str], columns: dict[str, tuple[int, float]], p
     values = {column: cells[at] for column, (at, _) in columns.items() if at < len(cells) and cells[at]}
     if "audio" not in values:
         raise MlsegError(f"{place}: this row names no audio file")
-    times = {column: _seconds(values[column], columns[column][1], place) for column in _TIMES if column in values}
+    times = {column: parse_seconds(values[column], columns[column][1], place) for column in _TIMES if column in values}
     if times and "start" in columns and "start" not in times:
         notice("rows with no start", f"{place}: this row has no start, so it runs from 0")
     start = times.get("start", 0.0)
@@ -181,14 +185,18 @@ def _note_unused(header: list[str], columns: dict[str, tuple[int, float]], place
             notice("unused columns", f"{place}: columns not used, since {reason}: `{'`, `'.join(cells)}`")
 
 
-def lists_transcripts(path: Path) -> bool:
-    """Whether a table has columns for audio and text. Any fault in it is left for `read_manifest` to name."""
+def table_columns(path: Path) -> set[str]:
+    """The columns that a table's header names. Any fault in it is left for `read_manifest` to name."""
     with path.open("rb") as file:
         head = file.read(1 << 16)
     try:
-        return {"audio", "text"} <= _named(_find_header(decode_text(head, path, "replace").split("\n"))[2])
+        return _named(_find_header(decode_text(head, path, "replace").split("\n"))[2])
     except MlsegError:
-        return False
+        return set()
+
+
+def lists_transcripts(path: Path) -> bool:
+    return {"audio", "text"} <= table_columns(path)
 
 
 def read_manifest(path: Path) -> list[Row]:

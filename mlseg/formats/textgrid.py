@@ -8,7 +8,7 @@ import math
 import re
 import struct
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import chain, count
 from pathlib import Path
@@ -67,14 +67,18 @@ def _tier_lines(number: int, tier: Tier) -> Iterator[str]:
         yield "\n            ".join((f"        {kind} [{place}]:", *fields)) + "\n"
 
 
-def _lanes(entries: Sequence[Interval], start: float, end: float) -> list[list[Interval]]:
+def lanes(entries: Sequence[Interval], start: float, end: float) -> list[list[Interval]]:
     """The intervals with their gaps filled. One that overlaps an earlier one goes to a further list."""
-    lanes: list[list[Interval]] = [[(start, start, "")]]
+    found: list[list[Interval]] = [[(start, start, "")]]
     for first, last, text in sorted(entry for entry in entries if entry[0] < entry[1]):
-        if (lane := next((lane for lane in lanes if lane[-1][1] <= first), None)) is None:
-            lanes.append(lane := [(start, start, "")])
+        if (lane := next((lane for lane in found if lane[-1][1] <= first), None)) is None:
+            found.append(lane := [(start, start, "")])
         lane += (lane[-1][1], first, ""), (first, last, text)
-    return [[entry for entry in (*lane, (lane[-1][1], end, "")) if entry[0] < entry[1]] for lane in lanes]
+    return [[entry for entry in (*lane, (lane[-1][1], end, "")) if entry[0] < entry[1]] for lane in found]
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    return next(free for free in chain([name], (f"{name} {n}" for n in count(2))) if free not in taken)
 
 
 def write_textgrid(
@@ -92,9 +96,8 @@ def write_textgrid(
     written = list(kept)
     for name, entries in rounded.items():
         points = bool(entries) and all(first == last for first, last, _ in entries)
-        for lane in [entries] if points else _lanes(entries, start, end):
-            taken = {tier.name for tier in written}
-            free = next(free for free in chain([name], (f"{name} {n}" for n in count(2))) if free not in taken)
+        for lane in [entries] if points else lanes(entries, start, end):
+            free = free_name(name, {tier.name for tier in written})
             written.append(Tier("TextTier" if points else _INTERVALS, free, start, end, lane))
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.write(f'File type = "ooTextFile"\nObject class = "TextGrid"\n\nxmin = {_number(start)}\n')

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
 import yaml
@@ -55,7 +55,11 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _convert(values: dict[str, Any], kind: type[S], source: object) -> S:
-    switches = {field.name for field in msgspec.structs.fields(kind) if isinstance(field.default, bool)}
+    switches = {
+        field.name
+        for field in msgspec.structs.fields(kind)
+        if isinstance(field.default, bool) or bool | None in get_args(field.type)
+    }
     spellings = {"yes": True, "on": True, "no": False, "off": False}
     values = {
         key: spellings.get(str(value).lower(), value) if key in switches else value for key, value in values.items()

@@ -41,9 +41,11 @@ class Stage(Generic[R]):
     up to date.
     """
 
-    def __init__(self, function: Callable[..., R], source: Names, writes: Names, always_runs: bool) -> None:
+    def __init__(
+        self, function: Callable[..., R], source: Names, writes: Names, always_runs: bool, prints: bool
+    ) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.always_runs = function, always_runs
+        self.function, self.always_runs, self.prints = function, always_runs, prints
         self.source, self.writes = ((names,) if isinstance(names, str) else names for names in (source, writes))
         self.parameters = dict(inspect.signature(function).parameters)
         settings = self.parameters.pop("settings", None)
@@ -125,11 +127,15 @@ class Stage(Generic[R]):
             raise MlsegError("out of memory; try fewer --jobs, a narrower beam or a smaller model") from error
 
 
-def stage(source: Names = (), writes: Names = (), always_runs: bool = False) -> Callable[[Callable[..., R]], Stage[R]]:
+def stage(
+    source: Names = (), writes: Names = (), always_runs: bool = False, prints: bool = True
+) -> Callable[[Callable[..., R]], Stage[R]]:
     """Make a function a stage.
 
     `writes` names the parameters that are outputs; every other path is an input. `source` names the principal input,
     or several candidates, of which the first that is given counts. A stage whose output is up to date is not called,
     so one that reads files that its paths do not lead to must say that it `always_runs`.
+
+    Without `prints`, the result is for Python alone, so the command needs every argument that the stage writes to.
     """
-    return lambda function: Stage(function, source, writes, always_runs)
+    return lambda function: Stage(function, source, writes, always_runs, prints)

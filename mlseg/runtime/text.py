@@ -26,7 +26,10 @@ def read_text(path: Path, errors: str = "strict") -> str:
     return decode_text(path.read_bytes(), path, errors)
 
 
-def read_lines(path: Path, errors: str = "strict") -> list[tuple[int, str]]:
+def numbered_lines(text: str) -> list[tuple[int, str]]:
     """The lines that are not blank, stripped, each with its line number."""
-    lines = enumerate(read_text(path, errors).split("\n"), 1)
-    return [(number, stripped) for number, line in lines if (stripped := line.strip())]
+    return [(number, stripped) for number, line in enumerate(text.split("\n"), 1) if (stripped := line.strip())]
+
+
+def read_lines(path: Path, errors: str = "strict") -> list[tuple[int, str]]:
+    return numbered_lines(read_text(path, errors))

@@ -15,8 +15,10 @@ from mlseg.runtime.workers import Workers
 def prepare(kind: str, src: Path, data: Path, *, settings: CorpusSettings, workers: Workers) -> None:
     """Turn the corpus SRC into the data directory DATA: wav.scp, text, utt2spk and spk2utt.
 
-    With the KIND `folder`, SRC is your own: a folder with a .txt, .lab or .TextGrid transcript beside each recording,
-    or a CSV or TSV table with the columns `audio` and `text`, and perhaps `speaker`, `start`, `end` and `channel`.
+    With the KIND `folder`, SRC is your own: a folder with a transcript beside each recording; one recording, or its
+    transcript; or a CSV or TSV table with the columns `audio` and `text`, and perhaps `speaker`, `start`, `end` and
+    `channel`. A transcript is plain text or .docx, perhaps with `NAME:` labels; a TextGrid; ELAN's .eaf; FAVE's or
+    Audacity's rows; subtitles (.srt, .vtt); or Whisper's JSON.
 
     Otherwise KIND is an4, fsdd, librispeech, timit or demo. The audio stays where it is. The demo is synthetic speech,
     which is made in SRC, with a lexicon.txt, if that folder is missing or empty.
@@ -47,7 +49,10 @@ def prepare(kind: str, src: Path, data: Path, *, settings: CorpusSettings, worke
         write_data(output, kept)
         folder.list_unmatched(output, unmatched, "prepare.unmatched")
         tally.finish(output)
-    speakers = sorted({utterance.speaker for utterance in kept})
+    speakers = sorted(
+        {utterance.speaker for utterance in kept if not utterance.lines}
+        | {line.speaker for each in kept for line in each.lines}
+    )
     log.info("speakers (%d): %s%s", len(speakers), ", ".join(speakers[:8]), ", ..." * (len(speakers) > 8))
     if all(utterance.words is None for utterance in kept):
         log.warning("%s: found no transcripts, so this can be recognised but not trained on or aligned", src)

@@ -5,39 +5,33 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from mlseg.corpus.readers import FolderSettings
-from mlseg.corpus.readers.channels import table_channels, tier_channels
+from mlseg.corpus.readers.beside import Pairs, follow_links, named_pair, pair, read_beside
+from mlseg.corpus.readers.channels import table_channels
 from mlseg.corpus.readers.files import AUDIO, by_stem, find_audio, folded, walk
 from mlseg.features.audio import utterances_from_files
 from mlseg.formats.datadir import Utterance, as_id, channel_label, distinct_ids, on_channel, read_data
 from mlseg.formats.keyed import Report
 from mlseg.formats.manifest import lists_transcripts, read_manifest
-from mlseg.formats.textgrid import Interval
-from mlseg.formats.transcripts import SUFFIXES, choose_tiers, layered_tiers, read_transcript, split_words
+from mlseg.formats.transcripts import is_transcript, split_words
+from mlseg.formats.turns import is_generic
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.once import notice
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import log
 
 MANIFESTS = (".csv", ".tsv")
+_BEFORE_TABLES = (".textgrid", ".lab", ".txt")
 _COMMON_VOICE = "validated.tsv"  # its train, dev and test tables are parts of this one
 _LEFT_OUT = "files or rows left out"
 
 
-class _Span(NamedTuple):
-    start: float
-    end: float
-    text: str
-    tier: str
-    channel: int | None
-
-
-def _speaker(audio: Path, key: str, source: Path, settings: FolderSettings) -> str:
-    if settings.speaker == "file":
+def speaker_of(audio: Path, key: str, source: Path, settings: FolderSettings) -> str:
+    if settings.speaker == "file" or source == audio:
         return key
     if settings.speaker == "prefix":
         return as_id(re.split(r"(?<=.)[-_ ]", audio.stem)[0])
@@ -45,51 +39,49 @@ def _speaker(audio: Path, key: str, source: Path, settings: FolderSettings) -> s
     return as_id("-".join(inside if settings.speaker != "one" else ()) or source.resolve().name or "speaker")
 
 
-def _timed(audio: Path, path: Path, tiers: dict[str, list[Interval]], wanted: Sequence[str]) -> list[_Span]:
-    """The intervals of the tiers that hold transcripts, in order of time."""
-    chosen = choose_tiers(path, tiers, wanted)
-    channels = tier_channels(audio, {name: tier for name, tier in tiers.items() if tier})
-    own = {name: {each for each in channels[name] if each is not None} for name in chosen}
-    for name, other in () if wanted else layered_tiers(chosen):
-        if not own[name] or not own[other] or own[name] == own[other]:
-            raise MlsegError(
-                f"{path}: the tiers `{name}` and `{other}` label the same speech; name the transcripts with --tiers"
-            )
-    for name in chosen:
-        for channel in map(channel_label, own[name]):
-            speech = f"the tier `{name}`" if name else "the labelled speech"
-            notice("tiers on one channel", f"{audio}: {speech} is read from channel {channel}, where it is louder")
-    spans = (_Span(*span, name, on) for name in chosen for span, on in zip(tiers[name], channels[name], strict=True))
-    return sorted(spans, key=lambda span: span[:4])
+def _names(utterances: Iterable[Utterance]) -> set[str]:
+    return {name for each in utterances for name in (each.speaker, *(line.speaker for line in each.lines)) if name}
 
 
-def _beside(audio: Path, key: str, path: Path, source: Path, settings: FolderSettings) -> list[Utterance]:
-    speaker, transcript = _speaker(audio, key, source, settings), read_transcript(path)
-    if isinstance(transcript, str):
-        return [Utterance(key, speaker, key, str(audio), words=split_words(transcript))] if transcript else []
-    spans = _timed(audio, path, transcript, settings.tiers)
-    is_named = audio.parent != source or settings.speaker is not None
-    has_several = len({span.tier for span in spans}) > 1
-    utterances: list[Utterance] = []
-    for number, (start, end, text, tier, channel) in enumerate(spans, 1):
-        own = speaker
-        if tier and settings.speaker != "one":
-            own = as_id(tier) if not is_named else f"{speaker}-{as_id(tier)}" if has_several else speaker
-        utterance = Utterance(f"{key}-{number:04}", own, key, str(audio), max(start, 0), end, split_words(text))
-        utterances.append(on_channel(utterance, channel))
+def with_speakers(utterances: list[Utterance], owner: str, rename: Callable[[str], str] = as_id) -> list[Utterance]:
+    """With ids in place of the names that a transcript gives. What it gives to no one is the `owner`'s."""
+
+    def speaker(name: str, otherwise: str) -> str:
+        return rename(name) if name else otherwise
+
+    renamed = []
+    for each in utterances:
+        own = each.recording if _names([each]) else owner  # the utterance as a whole may be several people's
+        lines = tuple(line._replace(speaker=speaker(line.speaker, own)) for line in each.lines)
+        renamed.append(replace(each, speaker=speaker(each.speaker, own), lines=lines))
+    return renamed
+
+
+def _read_pairs(pairs: Pairs, source: Path, settings: FolderSettings, unmatched: Report) -> list[Utterance]:
+    found: dict[Path, list[Utterance]] = {}
+    transcribed = any(pairs.values())
+    for (audio, text), key in zip(pairs.items(), distinct_ids(list(pairs)), strict=True):
+        if not transcribed:
+            found[audio] = [Utterance(key, "", key, str(audio))]
+        elif own := text and read_beside(audio, key, text, settings.tiers):
+            found[audio] = own
+        else:
+            unmatched(f"{text}: it is empty" if text else f"{audio}: there is no transcript beside it")
+    uses = Counter(name for own in found.values() for name in _names(own))
+    utterances = []
+    for audio, own in found.items():
+        owner, names, key = speaker_of(audio, own[0].recording, source, settings), _names(own), own[0].recording
+        is_named = settings.speaker is not None or source in audio.parent.parents
+        if settings.speaker == "one" or (is_named and len(names) == 1):
+            ids = dict.fromkeys(names, owner)
+        elif is_named:
+            ids = {name: f"{owner}-{as_id(name)}" for name in names}
+        else:
+            is_shared = not own[0].transcript.lower().endswith(".textgrid")
+            ids = {n: f"{key}-" * (is_shared and uses[n] > 1 and is_generic(n)) + as_id(n) for n in names}
+        named = with_speakers(own, owner, ids.__getitem__)
+        utterances += [replace(each, speaker=owner) for each in named] if settings.speaker == "one" else named
     return utterances
-
-
-def _pair(files: list[Path], unmatched: Report) -> tuple[dict[Path, Path | None], list[Path]]:
-    """One folder's recordings, each with its transcript; and the transcripts that are left."""
-    texts, recordings = by_stem(files, SUFFIXES, unmatched), by_stem(files, AUDIO, unmatched)
-    loose = {folded(stem): path for stem, path in texts.items()}
-    uses = Counter(map(folded, recordings))
-    pairs = {}
-    for stem, audio in recordings.items():
-        alike = loose.get(folded(stem)) if uses[folded(stem)] == 1 else None
-        pairs[audio] = texts.get(stem) or alike or loose.get(folded(audio.name))
-    return pairs, sorted(set(texts.values()) - set(pairs.values()))
 
 
 def _choose_table(source: Path, tables: list[Path]) -> Path | None:
@@ -104,35 +96,35 @@ def _choose_table(source: Path, tables: list[Path]) -> Path | None:
 
 
 def _read_folder(source: Path, settings: FolderSettings, unmatched: Report) -> list[Utterance]:
-    pairs: dict[Path, Path | None] = {}
-    tables = []
+    pairs: Pairs = {}
+    tables, spare = [], []
     for files in walk(source, unmatched):
-        own, spare = _pair(files, unmatched)
+        own, left = pair(files, unmatched, settings.tiers)
         pairs |= own
-        tables += [path for path in files if path.suffix.lower() in MANIFESTS]
+        spare += left
         for path in files:
-            if path.suffix.lower() not in (*AUDIO, *SUFFIXES, *MANIFESTS):
-                unmatched(f"{path}: its extension is not that of a recording, a transcript or a table")
-        for path in spare:
-            unmatched(f"{path}: there is no audio file of this name beside it")
-    transcribed = any(pairs.values())
+            if path.suffix.lower() not in AUDIO and not is_transcript(path):
+                if path.suffix.lower() in MANIFESTS:
+                    tables.append(path)
+                else:
+                    unmatched(f"{path}: its extension is not that of a recording, a transcript or a table")
+    follow_links(pairs, spare, unmatched)
+    texts = list(filter(None, pairs.values()))
+    # Subtitles and the like may merely have come with the recordings that a table transcribes.
+    transcribed = any(text.suffix.lower() in _BEFORE_TABLES for text in texts) or (
+        bool(texts) and not any(map(lists_transcripts, tables))
+    )
     table = None if transcribed else _choose_table(source, tables)
+    used = table.name if table else "the transcripts beside the recordings"
     for path in tables:
         if path != table:
-            used = table.name if table else "the transcripts beside the recordings"
             reason = f"this table is passed over for {used}" if table or transcribed else "it lists no transcripts"
             unmatched(f"{path}: {reason}")
-    if table:
-        return _read_manifest(table, settings, unmatched, list(pairs))
-    utterances = []
-    for (audio, text), key in zip(pairs.items(), distinct_ids(list(pairs)), strict=True):
-        if not transcribed:
-            utterances.append(Utterance(key, _speaker(audio, key, source, settings), key, str(audio)))
-        elif found := text and _beside(audio, key, text, source, settings):
-            utterances += found
-        else:
-            unmatched(f"{text}: it is empty" if text else f"{audio}: there is no transcript beside it")
-    return utterances
+    if not table:
+        return _read_pairs(pairs, source, settings, unmatched)
+    for path in texts:
+        unmatched(f"{path}: this transcript is passed over for {used}")
+    return _read_manifest(table, settings, unmatched, list(pairs))
 
 
 def _locate(table: Path, names: Sequence[str], root: Path) -> dict[str, Path]:
@@ -187,20 +179,32 @@ def _read_manifest(
             taken[audio] += 1
             key, side = keys[audio], "" if channel is None else f"-{channel_label(channel)}"
             name = as_id(row.id or (key + side if uses[audio, channel] == 1 else f"{key}-{taken[audio]:04}"))
-            speaker = as_id(row.speaker or _speaker(audio, key, root, settings) + side * (settings.speaker != "one"))
+            speaker = as_id(row.speaker or speaker_of(audio, key, root, settings) + side * (settings.speaker != "one"))
             speaker = names.setdefault(unicodedata.normalize("NFKC", speaker).casefold().rstrip("."), speaker)
             words = split_words(row.text) if row.text else None
             utterances.append(on_channel(Utterance(name, speaker, key, str(audio), row.start, row.end, words), channel))
     return utterances
 
 
+def named_recording(source: Path) -> Path | None:
+    """The recording that SOURCE is, or is the transcript of. None for a folder or a table."""
+    return (named_pair(source) or [None])[0]
+
+
 def read(source: Path, settings: FolderSettings, unmatched: Report) -> list[Utterance]:
-    """`unmatched` hears of each file or row that is left out, with the reason."""
+    """SOURCE is a folder, a table, one recording or its transcript.
+
+    `unmatched` hears of each file or row that is left out, with the reason.
+    """
     if source.is_dir():
         return _read_folder(source.absolute(), settings, unmatched)
-    if source.suffix.lower() in AUDIO:
-        raise MlsegError(f"{source}: name the folder that holds this recording, or a table that lists it")
-    return _read_manifest(source, settings, unmatched)
+    if (found := named_pair(source, settings.tiers)) is None:
+        return _read_manifest(source, settings, unmatched)
+    audio, text = found
+    if text is None:
+        unmatched(f"{audio}: there is no transcript beside it, such as {audio.stem}.txt")
+    # Its folder says nothing of who speaks, so the file stands for the speaker.
+    return _read_pairs({audio: text}, audio.parent if settings.speaker else audio, settings, unmatched)
 
 
 def list_unmatched(output: Output, problems: list[str], name: str) -> None:

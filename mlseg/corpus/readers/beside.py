@@ -1,0 +1,198 @@
+"""Which transcript belongs to which recording, and the utterances that the two give."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from mlseg.corpus.readers.channels import tier_channels
+from mlseg.corpus.readers.files import AUDIO, by_stem, folded
+from mlseg.features.audio import audio_info
+from mlseg.formats.datadir import Line, Utterance, channel_label, on_channel
+from mlseg.formats.keyed import Report
+from mlseg.formats.manifest import lists_transcripts, table_columns
+from mlseg.formats.transcripts import (
+    SUFFIXES,
+    Passage,
+    Tiers,
+    choose_tiers,
+    is_alignment,
+    is_transcript,
+    layered_tiers,
+    read_transcript,
+    split_words,
+)
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.ledger import HIDDEN
+from mlseg.runtime.once import notice
+
+Pairs = dict[Path, Path | None]  # each recording's transcript
+
+_LANGUAGE_TAG = re.compile(r"(.+)\.[a-z]{2,3}(?:-\w+)?\.(?:srt|vtt)")  # as in talk.en.srt
+
+
+class _Span(NamedTuple):
+    start: float
+    end: float
+    text: str
+    speaker: str
+    channel: int | None
+
+
+def _timed(whole: Utterance, tiers: Tiers, wanted: Sequence[str]) -> list[Utterance]:
+    """The intervals of the tiers that hold transcripts, in order of time."""
+    audio, path = Path(whole.audio), Path(whole.transcript)
+    chosen = choose_tiers(path, tiers, wanted)
+    spoken = {name: tier for name, tier in tiers.intervals.items() if tier and not tiers.objections.get(name)}
+    channels = tier_channels(audio, spoken | chosen)
+    own = {name: {each for each in channels[name] if each is not None} for name in chosen}
+    for name, other in () if wanted else layered_tiers(chosen):
+        are_two_people = tiers.is_by_speaker(name, other)
+        if not are_two_people and (not own[name] or not own[other] or own[name] == own[other]):
+            raise MlsegError(
+                f"{path}: the tiers `{name}` and `{other}` label the same speech; name the transcripts with --tiers"
+            )
+    for name in chosen:
+        for channel in map(channel_label, own[name]):
+            speech = f"the tier `{name}`" if name else "the labelled speech"
+            notice("tiers on one channel", f"{audio}: {speech} is read from channel {channel}, where it is louder")
+    spans = [
+        _Span(*span, tiers.speaker(name), on)
+        for name in chosen
+        for span, on in zip(chosen[name], channels[name], strict=True)
+    ]
+    return [
+        on_channel(
+            replace(
+                whole,
+                id=f"{whole.id}-{number:04}",
+                speaker=speaker,
+                start=max(start, 0),
+                end=end,
+                words=split_words(text),
+            ),
+            channel,
+        )
+        for number, (start, end, text, speaker, channel) in enumerate(sorted(spans, key=lambda span: span[:4]), 1)
+    ]
+
+
+def _seconds(whole: Utterance) -> float:
+    try:
+        return audio_info(whole).seconds
+    except MlsegError:
+        return 0.0  # reported when its turn comes to be read
+
+
+def passage_utterances(whole: Utterance, passages: Sequence[Passage]) -> list[Utterance]:
+    utterances = []
+    seconds = _seconds(whole) if any(passage.end for passage in passages) else 0.0
+    for number, (start, end, turns) in enumerate(passages, 1):
+        tokens = [split_words(turn.text) for turn in turns]
+        lines = tuple(Line(turn.speaker, len(own)) for turn, own in zip(turns, tokens, strict=True))
+        speakers, words = {turn.speaker for turn in turns}, tuple(word for own in tokens for word in own)
+        part = replace(whole, start=start, end=end if end and end < seconds else None, words=words)
+        part = replace(part, speaker=turns[0].speaker * (len(speakers) == 1), lines=lines * (len(lines) > 1))
+        utterances.append(part if len(passages) == 1 else replace(part, id=f"{whole.id}-{number:04}"))
+    return utterances
+
+
+def read_beside(audio: Path, key: str, path: Path, tiers: Sequence[str]) -> list[Utterance]:
+    """A recording's utterances. Their speakers are as the transcript names them, and empty where it does not."""
+    whole, found = Utterance(key, "", key, str(audio), transcript=str(path)), read_transcript(path, audio, bool(tiers))
+    return _timed(whole, found, tiers) if isinstance(found, Tiers) else passage_utterances(whole, found)
+
+
+def pair(files: Sequence[Path], unmatched: Report, tiers: Sequence[str] = ()) -> tuple[Pairs, list[Path]]:
+    """One folder's recordings, each with its transcript; and the transcripts that are left.
+
+    A TextGrid with phones gives way to any other transcript, unless `tiers` are asked for.
+    """
+    written = list(filter(is_transcript, files))
+    rivals = Counter(path.stem for path in written)
+    written = [path for path in written if tiers or rivals[path.stem] == 1 or not is_alignment(path)]
+    texts, recordings = (
+        by_stem(written, SUFFIXES, unmatched),
+        by_stem(files, AUDIO, unmatched),
+    )
+    loose = {folded(stem): path for stem, path in texts.items()}
+    tagged = [(folded(match[1]), path) for path in texts.values() if (match := _LANGUAGE_TAG.fullmatch(path.name))]
+    uses, languages = Counter(map(folded, recordings)), Counter(stem for stem, _ in tagged)
+    loose = {stem: path for stem, path in tagged if languages[stem] == 1} | loose
+    pairs = {}
+    for stem, audio in recordings.items():
+        alike = loose.get(folded(stem)) if uses[folded(stem)] == 1 else None
+        pairs[audio] = texts.get(stem) or alike or loose.get(folded(audio.name))
+    return pairs, sorted(set(texts.values()) - set(pairs.values()))
+
+
+def _linked_recording(path: Path, present: Sequence[Path]) -> Path | None:
+    """An ELAN file's recording: where its link says, or else the one of that stem among those `present`."""
+    if path.suffix.lower() != ".eaf":
+        return None
+    from mlseg.formats.elan import linked_media
+
+    for link in linked_media(path):
+        alike = [audio for audio in present if folded(audio.stem) == folded(link.stem)]
+        if near := [audio for audio in alike if audio.parent == path.parent]:
+            return near[0]
+        if link.suffix.lower() in AUDIO and os.path.isfile(link):
+            return next((audio for audio in alike if os.path.samefile(audio, link)), link)
+        if len(alike) == 1:
+            return alike[0]
+    return None
+
+
+def follow_links(pairs: Pairs, spare: Sequence[Path], unmatched: Report) -> None:
+    """Add the ELAN files that are not named as their recordings are. The other `spare` transcripts are unmatched."""
+    for path in spare:
+        try:
+            audio = None if (path.parent.parent / HIDDEN / "align.json").exists() else _linked_recording(path, [*pairs])
+        except MlsegError as error:
+            unmatched(str(error))
+            continue
+        if audio is None:
+            unmatched(f"{path}: there is no audio file of this name beside it")
+        elif other := pairs.get(audio):
+            unmatched(f"{path}: its recording, {audio.name}, has the transcript {other.name}")
+        else:
+            pairs[audio] = path
+
+
+def _neighbours(path: Path) -> list[Path]:
+    return sorted(each for each in path.parent.iterdir() if not each.name.startswith(".") and not each.is_dir())
+
+
+def named_pair(source: Path, tiers: Sequence[str] = ()) -> tuple[Path, Path | None] | None:
+    """The recording and its transcript, if either is named in place of a folder. None for a folder or a table."""
+    path, suffix = source.absolute(), source.suffix.lower()
+    if suffix not in (*AUDIO, *SUFFIXES) or source.is_dir():
+        return None
+    source.stat()  # a missing file is reported as such
+    if suffix in AUDIO:
+        others = [each for each in _neighbours(path) if each.suffix.lower() not in AUDIO]
+        own = [each for each in others if folded(each.name).startswith(f"{folded(path.stem)}.")]
+        pairs, _ = pair([path, *own], partial(notice, "files left out"), tiers)
+        follow_links(
+            pairs, [each for each in others if each.suffix.lower() == ".eaf" and not pairs[path]], lambda _: None
+        )
+        return path, pairs[path]
+    if (suffix == ".tsv" and not is_transcript(path)) or (suffix in (".txt", ".lab") and lists_transcripts(path)):
+        return None
+    present = list(by_stem(_neighbours(path), AUDIO, lambda _: None).values())
+    alike = [audio for audio, text in pair([path, *present], lambda _: None)[0].items() if text]
+    alike = alike or [audio for audio in present if folded(audio.stem) == folded(path.stem)]
+    if audio := next(iter(alike), None) or _linked_recording(path, present):
+        return audio, path
+    if suffix in (".txt", ".lab") and "audio" in table_columns(path):
+        return None
+    if len(present) != 1:
+        raise MlsegError(
+            f"{source}: found no recording for this transcript; put one beside it, such as {path.stem}.wav"
+        )
+    notice("recordings of another name", f"{source}: its recording is taken to be {present[0].name}, the only one here")
+    return present[0], path
