@@ -75,6 +75,21 @@ def test_the_page_is_whole_and_stands_alone(page, trained):
     assert {key, "hidden F2"} <= worst and key not in right and word in parsed.texts
 
 
+@pytest.mark.parametrize("heard", ["NINE TWO", "NINE TOON", ""])
+def test_a_spectrogram_is_labelled_with_the_words_that_were_scored(run, trained, tmp_path, heard):
+    """They are not those of the decoder's best path, and the lexicon may lack one, as when it was spelt out."""
+    work = lay_out(run, trained, tmp_path, ["."], ["segmental"])
+    lines = (trained / "decode/hyp.txt").read_text().splitlines()
+    key, *best_path = next(words for words in map(str.split, lines) if {*words[1:]} - {"NINE", "TWO"})
+    (work / "ref").write_text(f"{key} {' '.join(best_path)}\n")
+    (work / "hyp").write_text(f"{key} {heard}\n")
+    shutil.rmtree(work / "scores")
+    run("score", work / "ref", work / "hyp", "--details", work / "scores/segmental")
+    run("report", work, "--spectrograms", 1)
+    texts = {text.strip() for text in Parsed((work / "report.html").read_text()).pictures[-1].itertext()}
+    assert key in texts and texts & {*best_path, *heard.split()} == set(heard.split())
+
+
 def test_words_stay_text_in_a_browser(page, peer, tmp_path):
     command = [peer("chromium"), "--headless", "--no-sandbox", f"--user-data-dir={tmp_path}", "--dump-dom"]
     offline = "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"

@@ -1,4 +1,8 @@
-"""A test utterance as the recogniser heard it: its segments and hidden formants, over a spectrogram."""
+"""A test utterance as the recogniser heard it: its segments and hidden formants, over a spectrogram.
+
+The decoder stores the segments of its best path. The words that were scored may be others: those with the fewest
+expected errors, those that were spelt out, or a rescorer's. So the scored words are aligned afresh.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -19,14 +23,16 @@ from mlseg.formants.tracker import FormantSettings, track_utterance
 from mlseg.formats.ctm import seconds
 from mlseg.language.lexicon import SILENCE
 from mlseg.language.scoring import UtteranceScore
-from mlseg.model.alignment import FRAMES, phones_of, read_alignment
+from mlseg.model.alignment import FRAMES, phones_of
 from mlseg.model.hidden_formants import HiddenLayer
-from mlseg.model.model import read_model
+from mlseg.model.model import Model, read_model
+from mlseg.model.vocabulary import with_broad_noise, with_new_words
 from mlseg.report.spectrogram import COLOURS, INTERVAL, draw_spectrogram
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.workers import Workers
+from mlseg.search.passes import prepare_alignment, run_pass
 from mlseg.training.store import with_stored_alignments
 
 _SHOWN_FRAMES = 300
@@ -48,8 +54,8 @@ class Listener:
         self._model = read_model(run / "exp" / system / "tuned")
         corpus = read_corpus(run / "data" / "test", Workers(), Tally("report"))
         corpus = self._model.matched(corpus)
-        corpus = with_stored_alignments(run / "exp" / system / "decode", self._model, corpus)
-        self._items = {item.id: item for item in corpus.items}
+        self._corpus = with_stored_alignments(run / "exp" / system / "decode", self._model, corpus)
+        self._items = {item.id: item for item in self._corpus.items}
         self._tracking = FormantSettings(channel=settings.channel, allow_pipes=settings.allow_pipes)
 
     def _part(self, item: Item, begin: int, end: int) -> Item:
@@ -69,24 +75,21 @@ class Listener:
         speaker = item.speaker._replace(formants=CmvnStats(*np.sum(sums, axis=0)))
         return HiddenLayer(self._model).formants(item._replace(speaker=speaker), alignment)
 
-    def _labels(self, alignment: Array) -> tuple[list[_Label], list[_Label]]:
-        """Phones and words, without silence."""
-        phones, known = phones_of(alignment, self._model.tree), self._model.pronunciations
-        sounds, words, begin, word_begin = [], [], 0, 0
-        for phone, end, entry in zip(phones.phone, phones.frames.cumsum().tolist(), phones.word, strict=True):
-            if phone != SILENCE:
-                sounds.append(_Label(begin, end, self._model.lexicon.phones[phone]))
-            if entry > 0:
-                words.append(_Label(word_begin, end, known.words[known.word[entry]]))
-            begin, word_begin = end, end if entry >= 0 else word_begin
-        return sounds, words
+    def _align(self, item: Item, words: tuple[str, ...]) -> tuple[Array, list[_Label], list[_Label]]:
+        """The segments, phones and words, with the speaker transform that decoding found."""
+        model = with_broad_noise(with_new_words(self._model, [words], None, "report"))
+        saying = replace(self._corpus, items=[item._replace(utterance=replace(item.utterance, words=words))])
+        plan, _ = prepare_alignment(model, saying, Workers())
+        ((_, result),) = run_pass(plan, saying, Workers(), "aligning")
+        if isinstance(result, str):
+            raise MlsegError(f"{item.id}: {result}")
+        return result.alignment, *_labels(model, result.alignment, words)
 
     def figure(self, utterance: UtteranceScore) -> Figure:
         """Up to three seconds, which include the first error."""
         if (item := self._items.get(utterance.id)) is None:
             raise MlsegError(f"{utterance.id}: has no features")
-        alignment = read_alignment(item)
-        phones, words = self._labels(alignment)
+        alignment, phones, words = self._align(item, tuple(hyp for _, hyp in utterance.alignment if hyp))
         begin, end = _window(words, utterance, item.frames)
         part, tracking = self._part(item, begin, end).utterance, self._tracking
         samples = read_audio(part, RATE, channel=tracking.channel, allow_pipes=tracking.allow_pipes)
@@ -124,6 +127,19 @@ class Listener:
         axes.set_title(utterance.id, loc="left", fontsize=10)
         tiers.set(xlabel="Time (s)", ylim=(-0.5, 1.5), yticks=(0, 1), yticklabels=("words", "phones"))
         return figure
+
+
+def _labels(model: Model, alignment: Array, said: tuple[str, ...]) -> tuple[list[_Label], list[_Label]]:
+    """Phones and words, without silence."""
+    phones, written = phones_of(alignment, model.tree), iter(model.lexicon.divide(said))
+    sounds, words, begin, word_begin = [], [], 0, 0
+    for phone, end, entry in zip(phones.phone, phones.frames.cumsum().tolist(), phones.word, strict=True):
+        if phone != SILENCE:
+            sounds.append(_Label(begin, end, model.lexicon.phones[phone]))
+        if entry > 0:
+            words.append(_Label(word_begin, end, next(written).text))
+        begin, word_begin = end, end if entry >= 0 else word_begin
+    return sounds, words
 
 
 def _window(words: list[_Label], utterance: UtteranceScore, frames: int) -> tuple[int, int]:

@@ -171,7 +171,7 @@ class Page:
             utterance.id: run for run in self._work.runs(self._system) for utterance in read_data(run / "data" / "test")
         }
         yield _note(
-            "Labels are what was recognised, and the ticks along the top end its segments. Lines are the hidden "
+            "Labels are the words that were scored, and the ticks along the top end their segments. Lines are hidden "
             "formants, with 90% intervals, inferred from cepstra alone and put on the speaker's own scale. Dots are "
             "the formant tracker's measurements, which recognition never sees."
         )
