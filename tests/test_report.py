@@ -16,7 +16,8 @@ from mlseg.formats.archive import read_archive
 from mlseg.language.vowels import is_vowel
 from mlseg.model.model import read_model
 from mlseg.report.charts import learnt_vowels, training_figure
-from mlseg.report.markup import picture, plot_style
+from mlseg.report.figures import plot_style
+from mlseg.report.markup import picture
 
 ODD_WORDS = ["<script>document.title='run'</script>", "<b>", "=SUM(A1)", "$\\frac$", '"&amp;']
 

@@ -28,6 +28,7 @@ from mlseg.model.hidden_formants import HiddenLayer
 from mlseg.model.model import Model, read_model
 from mlseg.model.vocabulary import with_broad_noise, with_new_words
 from mlseg.report.spectrogram import COLOURS, INTERVAL, draw_spectrogram
+from mlseg.report.tiers import draw_tiers
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import Tally
@@ -102,13 +103,8 @@ class Listener:
         edges = edges[(edges > begin) & (edges < end)]
         axes.vlines([seconds(edge) for edge in edges], 0.96 * _CEILING, _CEILING, color="black", linewidth=0.6)
         spoken = np.zeros(item.frames, bool)
-        for row, labels in enumerate((words, phones)):
-            for first, last, text in (label for label in labels if label.end > begin and label.begin < end):
-                spoken[first:last] = True
-                left, right = seconds(max(first, begin)), seconds(min(last, end))
-                tiers.barh(row, right - left, 1, left, color="#f1f3f5", edgecolor="#888", linewidth=0.5)
-                tiers.text((left + right) / 2, row, text, ha="center", va="center", fontsize=9 - 2 * row, clip_on=True)
-                axes.vlines([left, right], 0, _CEILING, color="#555", linewidth=0.4, alpha=0.6)
+        for first, last, _ in words:
+            spoken[first:last] = True
         if self._model.settings.formants:
             times, tracked = frame_times(item.frames)[begin:end], track_utterance(part, tracking)[: end - begin]
             hertz, deviation = (
@@ -122,10 +118,13 @@ class Listener:
                 dots = axes.plot(times[: len(seen)], seen, "o", color="#ffd21f", markersize=2.2, mec="black", mew=0.25)
             dots[0].set_label("tracker")
             axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, borderpad=0, fontsize=9)
-        axes.set(xlabel="", xlim=(seconds(begin), seconds(end)))
-        axes.tick_params(bottom=False)
+        axes.set_xlim(seconds(begin), seconds(end))
         axes.set_title(utterance.id, loc="left", fontsize=10)
-        tiers.set(xlabel="Time (s)", ylim=(-0.5, 1.5), yticks=(0, 1), yticklabels=("words", "phones"))
+        labels = {
+            name: [(seconds(first), seconds(last), text) for first, last, text in own if last > begin and first < end]
+            for name, own in (("phones", phones), ("words", words))
+        }
+        draw_tiers(tiers, axes, labels)
         return figure
 
 

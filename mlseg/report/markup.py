@@ -1,28 +1,21 @@
 """HTML as a tree of elements, so that a string is only ever text."""
 
 import base64
+import hashlib
 import io
 import re
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
+from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, tostring
 
-from matplotlib import style
-from matplotlib.figure import Figure
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Content = Element | str
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_PLOTS = {
-    "text.parse_math": False,
-    "svg.fonttype": "none",  # the browser has fonts for more scripts than matplotlib has
-    "svg.hashsalt": "mlseg",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
 
 
 def tag(name: str, /, *contents: Content, **attributes: str) -> Element:
@@ -48,30 +41,26 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Content]], words: int =
     return tag("div", tag("table", tag("thead", line("th", header)), body), class_="scroll")
 
 
-@contextmanager
-def plot_style() -> Iterator[None]:
-    """For making and saving figures, whatever the user's matplotlibrc says."""
-    with style.context(["default", _PLOTS]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        yield
-
-
-def picture(figure: Figure, description: str) -> Element:
+def picture(figure: "Figure", description: str) -> Element:
     svg = io.StringIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     data = base64.b64encode(_NOT_IN_XML.sub("\ufffd", svg.getvalue()).encode()).decode()
     return tag("img", src=f"data:image/svg+xml;base64,{data}", alt=description)
 
 
-def document(title: str, *contents: Content) -> str:
-    """A page that needs nothing else, and may fetch and run nothing."""
+def document(title: str, *contents: Content, style: str = "page.css", script: str = "") -> str:
+    """A page that needs nothing else and may fetch nothing. It may run only `script`, a file of this package."""
+    body, policy = tag("body", tag("main", *contents)), _POLICY
+    if script:
+        body.append(tag("script", code := files("mlseg.report").joinpath(script).read_text("utf-8")))
+        policy += f"; script-src 'sha256-{base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()}'"
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("title", title),
-        tag("style", files("mlseg.report").joinpath("page.css").read_text("utf-8")),
+        tag("style", files("mlseg.report").joinpath(style).read_text("utf-8")),
     )
-    page = tag("html", head, tag("body", tag("main", *contents)), lang="en")
+    page = tag("html", head, body, lang="en")
     return f"<!DOCTYPE html>\n{tostring(page, 'unicode', 'html')}\n"

@@ -1,4 +1,4 @@
-"""A spectrogram with formant tracks and their uncertainty."""
+"""A spectrogram with formant tracks and their uncertainty, over any tiers."""
 
 import warnings
 
@@ -9,6 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mlseg.features.cepstra import frame_times
 from mlseg.formants import columns
+from mlseg.report.figures import Picture, shown
+from mlseg.report.tiers import NAME_CHARACTERS, NAME_SIZE, Tiers, draw_tiers, text_width
 from mlseg.runtime.jit import Array
 
 COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7")
@@ -73,13 +75,21 @@ def draw_tracks(axes: Axes, table: Array, start: float = 0.0) -> None:
 
 
 def formant_figure(
-    samples: Array, rate: int, table: Array, title: str, start: float, ceiling: float, reassigned: bool
+    samples: Array, rate: int, table: Array, tiers: Tiers, title: str, start: float, ceiling: float, reassigned: bool
 ) -> Figure:
-    width = min(max(4 * len(samples) / rate, 7), 24)
-    figure = Figure(figsize=(width, 4.5), dpi=120)  # with fixed margins, since a layout engine would draw it twice
-    axes = figure.add_axes((0.75 / width, 0.11, 1 - 0.95 / width, 0.81))
+    """Lengths are in inches. The margins are fixed, since a layout engine would draw the figure twice."""
+    names = max((text_width(shown(name, NAME_CHARACTERS)) for name in tiers), default=0) * NAME_SIZE / 72
+    left, below, tier_height = max(0.75, names + 0.2), 0.5, 0.3 * len(tiers)
+    inner = min(max(4 * len(samples) / rate, 7), 24) - 0.95
+    width, height = left + inner + 0.2, 4.5 + tier_height
+    figure = Picture(figsize=(width, height))
+    axes = figure.add_axes((left / width, (below + tier_height) / height, inner / width, 3.65 / height))
     (draw_reassigned if reassigned else draw_spectrogram)(axes, samples, rate, start, ceiling)
     draw_tracks(axes, table, start)
-    axes.set_title(title, loc="left", parse_math=False)
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, frameon=False, borderpad=0, columnspacing=1)
+    if tiers:
+        under = figure.add_axes((left / width, below / height, inner / width, tier_height / height), sharex=axes)
+        draw_tiers(under, axes, tiers)
+    axes.set_title(shown(title, round(10 * (inner - 3.4))), loc="left", size=11)
+    legend = {"ncols": 5, "frameon": False, "borderpad": 0, "columnspacing": 1, "handlelength": 1.2, "fontsize": 9}
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), **legend)
     return figure

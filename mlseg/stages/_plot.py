@@ -1,25 +1,43 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec.structs import fields
 
 from mlseg.features.audio import audio_info, read_audio, utterances_from_files
 from mlseg.formants.spectra import RATE
-from mlseg.formants.tracker import FormantSettings, track_utterance
+from mlseg.formants.tracker import track_utterance
 from mlseg.formats.datadir import Utterance, read_data
+from mlseg.formats.transcripts import textgrid_beside
+from mlseg.report.plot_settings import PlotSettings, SpectrogramSettings
+from mlseg.report.vowel_tokens import SPREADSHEETS, TABLES, read_tokens
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import whole_file
-from mlseg.runtime.settings import about
+from mlseg.runtime.progress import log
 from mlseg.runtime.stage import stage
 
-_MAX_SECONDS = 60
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _FORMATS = (".png", ".svg", ".pdf")
 
 
-class PlotSettings(FormantSettings, frozen=True):
-    start: Annotated[float, about("Where to begin, in seconds into the utterance.", ge=0, le=1e9)] = 0.0
-    seconds: Annotated[float, about("The longest stretch to draw.", ge=0.05, le=_MAX_SECONDS)] = 10.0
-    top: Annotated[float, about("Highest frequency to draw, in Hz.", ge=500, le=RATE / 2)] = 5500.0
-    reassigned: Annotated[bool, about("Draw a reassigned spectrogram, which is sharper but slower.")] = False
+def _check_options(source: Path, is_table: bool, settings: PlotSettings, **others: object) -> None:
+    """An option of the other kind of picture is refused, since it would do nothing."""
+    changed = [field.name for field in fields(settings) if getattr(settings, field.name) != field.default]
+    for name in [*changed, *(name for name, value in others.items() if value is not None)]:
+        if (name in SpectrogramSettings.__struct_fields__ or name in others) == is_table:
+            kind = "a spectrogram, and this is a table" if is_table else "a table of vowels, and this is not one"
+            raise MlsegError(f"{source}: --{name.replace('_', '-')} is for {kind}")
+
+
+def _find_grid(utterance: Utterance, given: Path | None, tiers: tuple[str, ...]) -> Path | None:
+    if tiers == ("none",):
+        return None
+    grid = given or textgrid_beside(Path(utterance.audio))
+    if tiers and grid is None:
+        raise MlsegError(f"{utterance.audio}: there is no TextGrid beside it; name one with --textgrid")
+    return grid
 
 
 def _choose(source: Path, key: str | None) -> Utterance:
@@ -32,36 +50,59 @@ def _choose(source: Path, key: str | None) -> Utterance:
     return matches[0]
 
 
-@stage(source="source", writes="picture")
-def plot(
-    source: Path,
-    picture: Path,
-    *,
-    utterance: Annotated[str | None, "The utterance to draw, if SOURCE is a data directory."] = None,
-    settings: PlotSettings,
-) -> None:
-    """Draw a spectrogram of SOURCE, an audio file or a data directory, with its formant tracks and F0.
-
-    PICTURE ends in .png, .svg or .pdf. A track is solid where it could be measured and dotted elsewhere; its shading
-    is the 90% interval.
-
-    Example:
-      mlseg plot hello.wav hello.png
-      mlseg plot data/test one.pdf --utterance an407-fcaw-b --start 0.5 --seconds 2
-    """
+def _spectrogram(source: Path, key: str | None, textgrid: Path | None, settings: PlotSettings) -> "Figure":
     from mlseg.report.spectrogram import formant_figure
+    from mlseg.report.tiers import tiers_within
 
-    if picture.suffix.lower() not in _FORMATS:
-        raise MlsegError(f"{picture}: a picture's name must end in one of {', '.join(_FORMATS)}")
-    whole = _choose(source, utterance)
+    whole = _choose(source, key)
     length = audio_info(whole, allow_pipes=settings.allow_pipes).seconds
     if settings.start >= length:
         raise MlsegError(f"{whole.audio}: --start is {settings.start:g} s, but the utterance lasts {length:.2f}")
-    end = min(length, settings.start + settings.seconds)
+    end, grid = min(length, settings.start + settings.seconds), _find_grid(whole, textgrid, settings.tiers)
+    tiers = tiers_within(grid, settings.tiers, settings.start, end, whole.start) if grid else {}
     part = replace(whole, start=whole.start + settings.start, end=whole.start + end)
     table = track_utterance(part, settings)
     samples = read_audio(part, RATE, channel=settings.channel, allow_pipes=settings.allow_pipes)
     title = whole.id if end - settings.start == length else f"{whole.id} (part of {length:.1f} s)"
-    with whole_file(picture) as path:
-        figure = formant_figure(samples, RATE, table, title, settings.start, settings.top, settings.reassigned)
-        figure.savefig(path, format=picture.suffix[1:].lower())
+    return formant_figure(samples, RATE, table, tiers, title, settings.start, settings.top, settings.reassigned)
+
+
+@stage(source="source", writes="picture", always_runs=True, prints=False)
+def plot(
+    source: Path,
+    picture: Path | None = None,
+    *,
+    utterance: Annotated[str | None, "The utterance to draw, if SOURCE is a data directory."] = None,
+    textgrid: Annotated[Path | None, "The TextGrid to draw.  [default: any beside the audio]"] = None,
+    settings: PlotSettings,
+) -> "Figure":
+    """Draw the vowels of a table from `measure` or `vowels`; or a spectrogram of an audio file or a data directory.
+
+    PICTURE ends in .png, .svg or .pdf. A vowel plot has a panel for each speaker, with each vowel's tokens, ellipse
+    and mean. A spectrogram has F0, the formant tracks and any TextGrid's tiers. A track is solid where it could be
+    measured and dotted elsewhere; its shading is the 90% interval.
+
+    Example:
+      mlseg plot vowels.csv vowels.png
+      mlseg plot vowels.csv glides.pdf --scale lobanov --panels none --vowels AY,AW,OY --trajectories
+      mlseg plot hello.wav hello.png --textgrid aligned/textgrids/hello.TextGrid
+      mlseg plot data/test one.pdf --utterance an407-fcaw-b --start 0.5 --seconds 2
+    """
+    from mlseg.report.figures import add_fonts, plot_style, save_figure
+    from mlseg.report.vowel_plot import vowel_plot
+
+    if picture and picture.suffix.lower() not in _FORMATS:
+        raise MlsegError(f"{picture}: a picture's name must end in one of {', '.join(_FORMATS)}")
+    is_table = source.suffix.lower() in TABLES + SPREADSHEETS and not source.is_dir()
+    _check_options(source, is_table, settings, utterance=utterance, textgrid=textgrid)
+    with plot_style():
+        if is_table:
+            figure = vowel_plot(read_tokens(source, settings), settings)
+        else:
+            figure = _spectrogram(source, utterance, textgrid, settings)
+        if (lacking := add_fonts(figure)) and not (picture and picture.suffix.lower() == ".svg"):
+            log.warning("no installed font has %s; install one, or draw an .svg", " ".join(sorted(lacking)[:20]))
+        if picture:
+            with whole_file(picture) as path:
+                save_figure(figure, path, picture.suffix[1:].lower())
+    return figure

@@ -33,7 +33,7 @@ def report(
       mlseg report work/an4
       mlseg report work/an4 --system segmental --figures --out paper
     """
-    from mlseg.report.markup import plot_style
+    from mlseg.report.figures import plot_style
     from mlseg.report.page import Page
 
     found = read_work(work)
