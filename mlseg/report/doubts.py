@@ -1,0 +1,188 @@
+"""The places of an alignment that most need a listener, judged from its TextGrids as they now stand."""
+
+import csv
+import io
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mlseg.alignment.marked import Marked
+from mlseg.formats.phone_tiers import SpeakerTiers
+from mlseg.formats.table import unescaped
+from mlseg.formats.textgrid import Interval
+from mlseg.language.vowels import without_prosody
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.text import read_lines, read_text
+
+_NEAR = 0.02  # seconds within which two places are the same; suspects.csv rounds its times
+_CONTEXT_WORDS, _CONTEXT_SECONDS = 3, 3.0
+_PRIOR_TOKENS = 3  # a rare phone's usual length is drawn towards that of all phones, as if by this many tokens
+_ODD_LENGTH = 2.5  # a phone this many times as long or as short as usual is pointed out
+# How much an odd length, as a logarithm, counts beside a lack of confidence. On four TIMIT speakers, confidence found
+# wrong words and length found misplaced boundaries, and this kept most of both.
+_LENGTH_WEIGHT = 0.3
+_UNKNOWN = ("spn", "<spn>")
+
+
+class Doubt(NamedTuple):
+    """A word, a phone that is in no word, or a stretch that `align` found suspect."""
+
+    recording: str
+    speaker: str
+    start: float
+    end: float
+    text: str
+    before: str
+    after: str
+    confidence: float | None
+    reason: str
+    badness: float
+    is_suspect: bool = False
+    is_corrected: bool = False
+
+
+class _Suspect(NamedTuple):
+    speaker: str
+    start: float
+    end: float
+    problem: str
+
+
+class _Record(NamedTuple):
+    """What `align` wrote beside its TextGrids, by recording."""
+
+    labels: dict[str, set[Interval]]
+    suspects: dict[str, list[_Suspect]]
+
+
+def _read_record(folder: Path) -> _Record:
+    record = _Record(defaultdict(set), defaultdict(list))
+    try:
+        for path in filter(Path.is_file, (folder / "words.ctm", folder / "phones.ctm")):
+            for _, line in read_lines(path):
+                name, _, start, length, text, *_ = line.split()
+                record.labels[name].add((float(start), float(start) + float(length), text))
+        if (path := folder / "suspects.csv").is_file():
+            for row in csv.DictReader(io.StringIO(read_text(path)), restval=""):
+                span = float(row["start"]), float(row["end"])
+                if not 0 <= span[0] <= span[1] < math.inf:
+                    raise ValueError
+                suspect = _Suspect(unescaped(row["speaker"]), *span, unescaped(row["problem"]))
+                record.suspects[unescaped(row["recording"])].append(suspect)
+    except (ValueError, KeyError, csv.Error):
+        raise MlsegError(f"{path}: this is not as `mlseg align` wrote it; put it back, or move it away") from None
+    return record
+
+
+def _usual_lengths(recordings: Sequence[Marked]) -> dict[str, float]:
+    """The median of the logarithm, for each phone."""
+    lengths, bare = defaultdict(list), cache(without_prosody)
+    phones = [phone for marked in recordings for tiers in marked.speakers.values() for phone in tiers.phones]
+    for start, end, text in phones:
+        lengths[bare(text)].append(math.log(end - start))
+    prior = [float(np.median(np.concatenate(list(lengths.values()))))] * _PRIOR_TOKENS
+    usual = {name: float(np.median(own + prior)) for name, own in lengths.items()}
+    return {text: usual[bare(text)] for _, _, text in phones}
+
+
+def _units(tiers: SpeakerTiers) -> list[tuple[Interval, list[Interval]]]:
+    """Each word with the phones whose middles it holds, and each other phone by itself."""
+    phones = sorted(tiers.phones, key=lambda phone: phone[0] + phone[1])
+    middles = [(start + end) / 2 for start, end, _ in phones]
+    units = [(word, phones[bisect_left(middles, word[0]) : bisect_left(middles, word[1])]) for word in tiers.words]
+    taken = {phone for _, own in units for phone in own}
+    return sorted(units + [(phone, [phone]) for phone in phones if phone not in taken])
+
+
+def _context(units: Sequence[Interval], first: int, last: int, start: float, end: float) -> tuple[str, str]:
+    """The words just before number `first`, and those from number `last` on."""
+    before = (
+        text for _, until, text in units[max(0, first - _CONTEXT_WORDS) : first] if until > start - _CONTEXT_SECONDS
+    )
+    after = (text for since, _, text in units[last : last + _CONTEXT_WORDS] if since < end + _CONTEXT_SECONDS)
+    return " ".join(before), " ".join(after)
+
+
+def _confidences(tiers: SpeakerTiers) -> dict[tuple[float, float], float]:
+    scores = {}
+    for start, end, text in tiers.confidences:
+        if text.replace(".", "", 1).isdecimal():
+            scores[start, end] = float(text)
+    return scores
+
+
+def _words(
+    recording: str, speaker: str, tiers: SpeakerTiers, usual: dict[str, float], changed: set[Interval]
+) -> Iterator[Doubt]:
+    """A word has been corrected if it is not as `align` wrote it. Its old confidence then says nothing."""
+    units, scores = _units(tiers), _confidences(tiers)
+    words = [word for word, _ in units]
+    for at, (word, phones) in enumerate(units):
+        is_corrected = not changed.isdisjoint((word, *phones))
+        is_corrected |= bool(scores) and any(phone[:2] not in scores for phone in phones)
+        known = [scores[phone[:2]] for phone in phones if scores and not is_corrected]
+        confidence = sum(known) / len(known) if known else None
+        ratios = [(math.log(end - start) - usual[text], text, end - start) for start, end, text in phones]
+        ratio, phone, length = max(ratios, key=lambda each: abs(each[0]), default=(0.0, "", 0.0))
+        badness, reason = _LENGTH_WEIGHT * abs(ratio) + (1 - confidence if confidence is not None else 0), ""
+        if not phones or any(text in _UNKNOWN for _, _, text in phones):
+            badness, reason = max(badness, 1), "its pronunciation is unknown" if phones else "it has no phones"
+        elif abs(ratio) > math.log(_ODD_LENGTH):
+            reason = f"{phone} lasts {1000 * length:.0f} ms, but usually {1000 * math.exp(usual[phone]):.0f}"
+        context = _context(words, at, at + 1, *word[:2])
+        yield Doubt(recording, speaker, *word, *context, confidence, reason, badness, is_corrected=is_corrected)
+
+
+def _with_suspects(
+    recording: str, words: list[Doubt], suspects: Sequence[_Suspect], changed: set[Interval]
+) -> Iterator[Doubt]:
+    """A suspect that is one word takes that word's place. One that the user has since worked on is dropped."""
+    spoken: dict[str, list[Doubt]] = defaultdict(list)
+    for word in words:
+        spoken[word.speaker].append(word)
+    spans = {speaker: [(word.start, word.end, word.text) for word in own] for speaker, own in spoken.items()}
+    edits, replaced = np.array([label[:2] for label in changed]).reshape(-1, 2), set()
+    for speaker, start, end, problem in suspects:
+        if np.any((edits[:, 0] < end + _NEAR) & (edits[:, 1] > start - _NEAR)):
+            continue
+        speaker = next(iter(spoken)) if len(spoken) == 1 else speaker
+        units = spans.get(speaker, [])
+        first, last = (bisect_left(units, time, key=lambda unit: (unit[0] + unit[1]) / 2) for time in (start, end))
+        inside = spoken[speaker][first:last] if units else []
+        scores = [word.confidence for word in inside if word.confidence is not None]
+        if len(inside) == 1 and abs(inside[0].start - start) + abs(inside[0].end - end) < _NEAR:
+            replaced.add(inside[0])
+            start, end = inside[0].start, inside[0].end
+        text, confidence = " ".join(word.text for word in inside), sum(scores) / len(scores) if scores else None
+        context = _context(units, first, last, start, end)
+        yield Doubt(recording, speaker, start, end, text, *context, confidence, problem, end - start, is_suspect=True)
+    yield from (word for word in words if word not in replaced)
+
+
+def _lacking(labels: set[Interval], others: set[Interval]) -> set[Interval]:
+    """A CTM file has starts and lengths to four places, so an end may be off in the last."""
+    ticks = {(round(start, 4), round(end + step, 4), text) for start, end, text in others for step in (-1e-4, 0, 1e-4)}
+    return {(start, end, text) for start, end, text in labels if (round(start, 4), round(end, 4), text) not in ticks}
+
+
+def _changes(marked: Marked, written: set[Interval]) -> set[Interval]:
+    """The labels that were put into the TextGrid, and those that were taken out; none if it is someone else's."""
+    present = {label for tiers in marked.speakers.values() for label in (*tiers.words, *tiers.phones)}
+    new = _lacking(present, written)
+    return set() if new == present else new | _lacking(written, present)
+
+
+def worst_first(recordings: Sequence[Marked], aligned: Path) -> list[Doubt]:
+    """The suspects of the folder `aligned`, longest first; then the words; and last, those corrected by hand."""
+    record, usual, doubts = _read_record(aligned), _usual_lengths(recordings), list[Doubt]()
+    for marked in recordings:
+        changed = _changes(marked, record.labels.get(marked.name, set()))
+        words = [word for each in marked.speakers.items() for word in _words(marked.name, *each, usual, changed)]
+        doubts += _with_suspects(marked.name, words, record.suspects.get(marked.name, ()), changed)
+    return sorted(doubts, key=lambda doubt: (doubt.is_corrected, not doubt.is_suspect, -doubt.badness))
