@@ -8,7 +8,16 @@ import mlseg
 
 ROOT = Path(mlseg.__file__).parent
 LEVELS = [
-    *(["cli"], ["stages"], ["report"], ["training", "rescoring"], ["alignment"], ["search"], ["lattice"], ["graph"]),
+    *(
+        ["cli", "arrays"],
+        ["stages"],
+        ["report"],
+        ["training", "rescoring"],
+        ["alignment"],
+        ["search"],
+        ["lattice"],
+        ["graph"],
+    ),
     *(["model"], ["corpus"], ["formants"], ["features"], ["nn"], ["language"], ["formats"], ["runtime"]),
 ]
 DEPTH = {package: depth for depth, packages in enumerate(LEVELS) for package in packages}
@@ -46,5 +55,6 @@ def test_there_is_no_cycle():
 
 
 def test_a_stage_imports_no_other_stage():
+    """But for `vowels`, which is `align` and then more."""
     stages = {module for module in MODULES if module.startswith("mlseg.stages.")}
-    assert [module for module in stages if imports(module) & stages] == []
+    assert [module for module in stages if imports(module) & stages] == ["mlseg.stages._vowels"]

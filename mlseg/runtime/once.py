@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +16,7 @@ _NOTICES_LOGGED = 20  # of each kind
 _lock = threading.Lock()
 _notices: dict[str, set[str]] = defaultdict(set)
 _memos: list["Memo[Any]"] = []
+_is_keeping = ContextVar("is_keeping", default=False)
 
 
 @dataclass
@@ -55,6 +57,27 @@ class Memo(Generic[T]):
     def clear(self) -> None:
         with _lock:
             self._slots.clear()
+
+
+class Kept(Memo[T]):
+    """Results that outlast a stage, but only within `keeping`. Elsewhere each is made anew, and holds no memory."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(count)
+        _memos.remove(self)
+
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        return super().get(key, make) if _is_keeping.get() else make()
+
+
+@contextmanager
+def keeping() -> Iterator[None]:
+    """For a stage that is likely to be called again at once, with the same model."""
+    token = _is_keeping.set(True)
+    try:
+        yield
+    finally:
+        _is_keeping.reset(token)
 
 
 def notice(kind: str, message: str) -> None:

@@ -57,7 +57,10 @@ class Stage(Generic[R]):
         paths: dict[str, tuple[Path, ...]] = {}
         for name, value in call.arguments.items():
             if takes_path(self.parameters[name]) and value is not None:
-                paths[name] = tuple(map(Path, value if isinstance(value, tuple) else [value]))
+                given = value if isinstance(value, tuple) else [value]
+                if not all(isinstance(each, str | os.PathLike) for each in given):
+                    raise MlsegError(f"{name}: expected a path; for samples in memory, use `mlseg.arrays`")
+                paths[name] = tuple(map(Path, given))
                 call.arguments[name] = paths[name] if isinstance(value, tuple) else paths[name][0]
         first, *others = [paths[name] for name in self.source if name in paths] or [()]
         return Run(

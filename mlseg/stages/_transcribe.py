@@ -1,6 +1,7 @@
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,13 +10,16 @@ from msgspec import structs
 from mlseg.corpus.bandwidth import native_rates, warn_if_narrow
 from mlseg.corpus.readers.folder import read_recordings
 from mlseg.features.audio import Channel
+from mlseg.features.encoder import Encoder
 from mlseg.features.pretrained import encoder_for
 from mlseg.formats.datadir import file_name
 from mlseg.formats.spoken import Transcript, join_transcripts, render, write_words_textgrid
-from mlseg.graph.graph import GRAPH_FILE, read_graph
+from mlseg.formats.streams import audio_state
+from mlseg.graph.graph import GRAPH_FILE, Graph, read_graph
 from mlseg.graph.word_list import with_listed_words
-from mlseg.model.model import model_folder, read_model
+from mlseg.model.model import MODEL_FILE, Model, model_folder, read_model
 from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.once import Kept
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.settings import about
@@ -25,6 +29,7 @@ from mlseg.search.passes import SearchSettings
 from mlseg.search.transcriber import transcribe_all
 
 _SUFFIXES = {"text": "txt", "textgrid": "TextGrid"}
+_models, _graphs, _encoders = Kept[Model](1), Kept[Graph](1), Kept[Encoder](1)
 
 
 class TranscribeSettings(SearchSettings, frozen=True, kw_only=True):
@@ -44,6 +49,11 @@ class Transcripts(list[Transcript]):
 
     def __str__(self) -> str:
         return self.printed.removesuffix("\n")
+
+
+def _state(file: Path) -> tuple[object, ...]:
+    """It changes whenever the file does."""
+    return file.resolve(), *audio_state(str(file))
 
 
 @stage(source="audio", writes="out", always_runs=True)
@@ -67,7 +77,8 @@ def transcribe(
       mlseg transcribe work/final story.wav --words names.txt
     """
     model = model_folder(model)
-    trained, utterances = read_model(model), read_recordings(audio)
+    model_state = _state(model / MODEL_FILE if model.is_dir() else model)
+    trained, utterances = _models.get(model_state, lambda: read_model(model)), read_recordings(audio)
     names = {each.id: each.id if settings.format == "text" else each.recording for each in utterances}
     graph = graph or (model if model.is_dir() else model.parent) / GRAPH_FILE
     if not graph.exists():
@@ -78,10 +89,11 @@ def transcribe(
         raise MlsegError(f"--format {settings.format} writes a file for each recording; name a folder with --out")
     if settings.one_speaker:
         utterances = [replace(utterance, speaker="all") for utterance in utterances]
-    compiled, tally = read_graph(graph, trained), Tally("transcribe")
+    graph_state = _state(graph / GRAPH_FILE if graph.is_dir() else graph)
+    compiled, tally = _graphs.get((model_state, graph_state), lambda: read_graph(graph, trained)), Tally("transcribe")
     if words is not None:
         compiled = with_listed_words(compiled, trained, words)
-    encoder = encoder_for(trained.encoder, model) if trained.encoder else None
+    encoder = _encoders.get(model_state, partial(encoder_for, trained.encoder, model)) if trained.encoder else None
     features = structs.replace(trained.features, channel=settings.channel, allow_pipes=settings.allow_pipes)
     warn_if_narrow(native_rates(utterances, settings.allow_pipes, workers), features)
     with ExitStack() as stack:
