@@ -72,6 +72,7 @@ def prepare(run, tmp_path):
         ("ANA: one. BO: two ANA: three", "ANA=one.|BO=two|ANA=three"),
         ("[00:00:01] Ana: One #00:00:02-1#\n00:03 Bo: Two\nAna (00:05): Three", "Ana=One|Bo=Two|Ana=Three"),
         ("Ana Paz  0:01\nOne\nBo  1:02:03\nTwo", "Ana Paz=One|Bo=Two"),
+        ("Ana\tOne two\nBo\tThree four", "Ana=One two|Bo=Three four"),
         ("A title\nANA: one\nBO (laughing): two", "=A title|ANA=one|BO=two"),
         ("ANA: one\nRemember: two\nBO: I said: three", "ANA=one|ANA=Remember: two|BO=I said: three"),
         ("Ana: One\nBo: Two\nAna: Three\nPues: cuatro\nCy: Five", "Ana=One|Bo=Two|Ana=Three|Ana=Pues: cuatro|Cy=Five"),
@@ -195,6 +196,7 @@ def test_a_table_beats_subtitles_and_other_json_is_no_transcript(prepare, tmp_pa
     ("name", "content"),
     [
         ("talk.txt", FAVE),
+        ("talk.tsv", "note\ttext\tend\tstart\tspeaker\n\tHello, there.\t2\t0.5\tAna\nchecked\tyes\t3.25\t1.5\tBo Li\n"),
         ("talk.tsv", "Speaker\tName\tOnset\tOffset\tText\n" + FAVE.replace("0.5", "0,5").replace("yes", '"yes"\t\t')),
         (
             "talk.txt",
@@ -220,6 +222,7 @@ def test_faves_markup_is_no_words(prepare):
         ("talk.json", '{"segments": [\n{"start": 1,', "talk.json:2: not valid JSON"),
         ("talk.json", '{"segments": [{"start": "soon", "text": "a"}]}', "not Whisper's JSON"),
         ("talk.txt", FAVE + "A\tAna\t5\tsix\tno\n", "talk.txt:4: expected ID, NAME"),
+        ("talk.txt", FAVE.replace("yes", "yes\tchecked"), "talk.txt:2: expected ID, NAME"),
         ("talk.txt", FAVE.replace("3.25", "1"), "talk.txt:2: an utterance cannot run"),
         ("talk.txt", FAVE.replace("\t", ";"), "this has times"),
         ("talk.docx", "plain", "not a Word document"),

@@ -52,7 +52,8 @@ def _parse(path: Path) -> Any:
     try:
         root = etree.fromstring(path.read_bytes(), parser)
     except etree.XMLSyntaxError as error:
-        raise MlsegError(f"{path}:{error.lineno}: not an ELAN file, or a damaged one: {error.msg}") from None
+        cause = " ".join(error.msg.split())
+        raise MlsegError(f"{path}:{error.lineno}: not an ELAN file, or a damaged one: {cause}") from None
     is_whole = root.find("HEADER") is not None and root.find("TIME_ORDER") is not None
     if root.tag != "ANNOTATION_DOCUMENT" or not is_whole or root.getroottree().docinfo.doctype:
         raise MlsegError(f"{path}: not an ELAN file: expected an ANNOTATION_DOCUMENT with a HEADER, and no DOCTYPE")

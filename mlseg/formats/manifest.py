@@ -73,6 +73,11 @@ def _heading(cell: str) -> _Heading | None:
     return None
 
 
+def column_of(cell: str) -> str | None:
+    """The column that a heading stands for, unless it gives times in another unit than seconds."""
+    return heading.column if (heading := _heading(cell)) and heading.unit == 1 else None
+
+
 def _named(cells: list[str]) -> set[str]:
     return {heading.column for cell in cells if (heading := _heading(cell))}
 

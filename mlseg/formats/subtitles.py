@@ -110,7 +110,8 @@ def _segment(fields: dict[str, Any]) -> Cue:
     if not math.isfinite(times[0]) or math.isnan(times[1]):
         raise ValueError
     speaker = "" if fields.get("speaker") is None else str(fields["speaker"])
-    return Cue(*times, speaker.encode().decode(), [fields["text"].encode().decode()])
+    # Encoding fails on half of a surrogate pair, which JSON allows and no output file could hold.
+    return Cue(*times, speaker.encode().decode(), [(fields["text"] or "").replace("\0", " ").encode().decode()])
 
 
 def read_whisper(path: Path) -> list[Cue]:

@@ -42,6 +42,7 @@ _OTHER_USE = re.compile(
 _NOBODY = re.compile(r"(?i)default|tx|text|transcript(?:ion)?|utterances?")  # names for a tier, and not for its speaker
 _LAYERED_SHARE = 0.9
 _HEAD_LINES = 5
+_MOST_TIERS = 4  # of one speaker; with more ids than that, they are the rows' own
 _PAUSE = 0.3  # seconds
 _MARGIN = 5.0  # seconds by which a rough time may be out; set by judgement
 
@@ -216,12 +217,13 @@ def _read_elan(path: Path, audio: Path) -> Tiers:
     return tiers
 
 
-def _read_fave(path: Path, lines: list[tuple[int, str]]) -> Tiers:
+def _read_fave(path: Path, text: str) -> Tiers:
     tiers = Tiers({}, {}, {})
-    rows = fave.read_rows(path, lines)
-    names = Counter(tier for tier, _ in {(row.tier, row.speaker.casefold()) for row in rows})
+    rows = fave.read_rows(path, text)
+    pairs = {(row.tier, row.speaker.casefold()) for row in rows}
+    names, ids = Counter(tier for tier, _ in pairs), Counter(speaker for _, speaker in pairs)
     for row in rows:
-        name = row.tier if names[row.tier] == 1 else row.speaker
+        name = row.tier if names[row.tier] == 1 and ids[row.speaker.casefold()] <= _MOST_TIERS else row.speaker
         tiers.intervals.setdefault(name, []).append((row.start, row.end, row.text))
         tiers.speakers.setdefault(name, row.speaker)
         tiers.objections[name] = _other_use(name)
@@ -262,7 +264,7 @@ def read_transcript(path: Path, audio: Path, as_named: bool = False) -> Tiers | 
     if (labels := _audacity_labels(path, numbered)) is not None:
         return Tiers({"": labels}, {}, {})
     if fave.is_fave(numbered):
-        return _read_fave(path, numbered)
+        return _read_fave(path, text)
     if any(map(_FOREIGN.match, lines[:3])) or 2 * sum(bool(_TIMED.match(line)) for line in lines) >= max(1, len(lines)):
         forms = "plain words, subtitles, a TextGrid, ELAN, or Audacity's or FAVE's rows with tabs"
         raise MlsegError(f"{path}: this has times or markup in it; give {forms}")

@@ -13,7 +13,8 @@ _CLOCK = r"\d{1,2}:\d\d(?::\d\d)?(?:[.,-]\d{1,3})?"
 # Transcription programs put times in brackets or between hashes. A bare one is spoken, unless it has hours or a label.
 _STAMP = regex.compile(
     rf"\[{_CLOCK}(?: ?[-\u2013] ?{_CLOCK})?\]|\((?=\d\d|\d:\d\d:){_CLOCK}\)|#{_CLOCK}#"
-    rf"|^(?=\d+:\d\d:\d\d){_CLOCK}(?!\S)|^{_CLOCK}(?= \p{{Lu}}[\w .]{{0,30}}: )"
+    rf"|^(?=\d+:\d\d:\d\d){_CLOCK}(?:[-\u2013 ]+(?=\d+:\d\d:\d\d){_CLOCK})?(?!\S)"
+    rf"|^{_CLOCK}(?= \p{{Lu}}[\w .]{{0,30}}: )"
 )
 _WORD = r"\p{L}(?:[\w.'\u2019-]{0,24}\w)?"
 _TITLE = r"(?:(?i:dra?|mr?s|mr|mme|prof|sra?|rev|fr|st)|[A-HJ-Z])\."  # any other full stop ends a sentence
@@ -22,6 +23,7 @@ _LABEL = regex.compile(
     rf"[-\u2013\u2014>* ]*\[?(?P<name>{_NAME})\]?(?: ?\([^()]{{1,30}}\)| {_CLOCK})?\** ?(?::\**(?: |$)|\uff1a)"
 )
 _HEADING = regex.compile(rf"({_NAME}) {_CLOCK}")  # a line to itself, as meeting programs write it
+_COLUMN = regex.compile(rf"({_NAME})\t+([^\t]+)")
 _WITHIN = regex.compile(rf" (?=(?P<name>{_WORD}(?: \d{{1,3}})?): )")
 _GENERIC = regex.compile(
     r"(?i)(?:speaker|spk|interviewe[re]|int|participant|respondent|subject|unknown|[a-z])[ _#-]*(?:\d+|(?<=[ _])[a-z])?"
@@ -114,12 +116,21 @@ def _divided(line: str, starters: set[str]) -> list[str]:
     return [line[start:end].strip() for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
 
 
+def _without_columns(lines: Sequence[str]) -> Sequence[str]:
+    """With a colon after each name, if a tab stands in its place."""
+    matches = [_COLUMN.fullmatch(line) for line in lines]
+    if 2 * sum(" " in match[2] for match in matches if match) < max(len(lines), 3):
+        return lines
+    marked = [f"{match[1]}: {match[2]}" if match else line for line, match in zip(lines, matches, strict=True)]
+    return [new if turn.speaker else old for old, new, turn in zip(lines, marked, _labelled(marked), strict=True)]
+
+
 def find_turns(lines: Sequence[str], speakers: Sequence[str] = ()) -> list[list[Turn]]:
     """Each line as its turns, without labels and time stamps. A speaker goes on until the next label.
 
     `speakers` has a name for each line, where a file gives them by other means. Then no label is looked for.
     """
-    lines = [" ".join(_STAMP.sub(" ", " ".join(line.split())).split()) for line in lines]
+    lines = [" ".join(_STAMP.sub(" ", " ".join(line.split())).split()) for line in _without_columns(lines)]
     if any(speakers):
         parts = [[line] for line in lines]
         named = [Turn(*pair) for pair in zip(speakers, lines, strict=True)]

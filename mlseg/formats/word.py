@@ -12,7 +12,7 @@ MAX_MEGABYTES = 200  # unpacked, with its pictures
 MAX_XML_MEGABYTES = 50  # an hour's transcript takes about one
 
 _MAIN = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-_CHARACTERS = {"tab": " ", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _UNREAD = ("del", "moveFrom", "pPr", "rt", "txbxContent")  # deleted text, tab stops, ruby and text boxes
 _LONGEST_NAME = 30
 
