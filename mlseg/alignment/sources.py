@@ -7,6 +7,7 @@ from typing import Annotated
 
 from msgspec import structs
 
+from mlseg.alignment.retraining import FEWEST_FRAMES, ROUNDS, retrained
 from mlseg.corpus.bandwidth import native_rates, warn_if_muffled, warn_if_narrow
 from mlseg.corpus.corpus import Corpus
 from mlseg.corpus.encoded import with_encoded_audio
@@ -20,7 +21,7 @@ from mlseg.formats.datadir import Utterance, read_data
 from mlseg.language.lexicon import read_lexicon
 from mlseg.model.model import Model, model_folder, read_model
 from mlseg.model.ready import read_ready_model
-from mlseg.model.ready_words import for_phones, ready_for, ready_name
+from mlseg.model.ready_words import ANY, for_phones, ready_for, ready_name
 from mlseg.model.vocabulary import with_broad_noise, with_lexicon, with_new_words
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
@@ -141,4 +142,7 @@ def read_sources(
         new.report(output, f"{tally.stage}.guessed", f"{tally.stage}.missing", "--lexicon")
     else:
         trained = with_new_words(trained, sentences, output, tally.stage)
-    return with_broad_noise(trained), corpus
+    trained = with_broad_noise(trained)
+    if name == ANY and sum(item.kept_frames for item in corpus.items) >= FEWEST_FRAMES:
+        trained = retrained(trained, corpus, ROUNDS, settings.beam, output.scratch, workers)
+    return trained, corpus

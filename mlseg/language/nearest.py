@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from math import dist
 from typing import NamedTuple
 
-from mlseg.language.phonetics import ASPIRATED, EJECTIVE, LONG, Segment, Sound, sounds_of
+from mlseg.language.phonetics import ASPIRATED, EJECTIVE, SYLLABIC, Segment, Sound, sounds_of
 
 BEGINNING, MIDDLE, END = THIRDS = range(3)
 _MOST_PARTS = 15
@@ -66,7 +66,6 @@ class Likeness(NamedTuple):
     parts: tuple[tuple[Part, ...], ...]  # for each of its states, those that it is like, the nearest first
     first: int  # the known phone that it is like to the phone before it
     last: int  # and to the phone after it
-    is_long: bool = False
 
 
 def _vowel_distance(a: str, b: str) -> float:
@@ -116,18 +115,19 @@ class Inventory:
         return Likeness(parts, mixed[0][0], whole)
 
     def _nearest(self, segment: Segment) -> Likeness:
-        """A sonorant that has lost its voice may also sound like [h]."""
+        """A sonorant that has lost its voice may also sound like [h], and a syllabic consonant like a schwa."""
         singles: list[tuple[Segment, ...]] = [known for known in self._known if len(known) == 1]
         is_whispered = not segment.voiced and segment.manner in ("vowel", "glide", "liquid", "tap", "nasal")
         found = self._known[min(singles or self._known, key=lambda known: distance(segment, known[0]))]
-        if is_whispered and (breath := self._known.get((Segment("h"),))):
-            found = found._replace(parts=tuple(a + b for a, b in zip(found.parts, breath.parts, strict=True)))
+        for letter in "h" * is_whispered + "ə" * (SYLLABIC in segment.marks):
+            if also := self._known.get((Segment(letter),)):
+                found = found._replace(parts=tuple(a + b for a, b in zip(found.parts, also.parts, strict=True)))
         return found
 
-    def likeness(self, sound: Sound) -> Likeness | None:
-        """None if the sound, or all of the set's, could not be read from the names."""
+    def source(self, sound: Sound) -> int | Likeness | None:
+        """The same ARPAbet phone, or what the sound is like. None if it, or all of the set, could not be read."""
         if sound.arpabet in self._arpabet:
-            return self._likeness([(self._arpabet[sound.arpabet], THIRDS)])
+            return self._arpabet[sound.arpabet]
         if not sound.segments or not self._known:
             return None
         bare, marks = tuple(Segment(each.letter) for each in sound.segments), sound.segments[-1].marks
@@ -141,9 +141,10 @@ class Inventory:
         for mark, glide in _SECONDARY.items():
             if mark in marks:
                 found = found._replace(last=self._nearest(Segment(glide)).last)
-        return found._replace(is_long=LONG in marks)
+        return found
 
     def substitutes(self, sound: Sound) -> list[int]:
         """Whole known phones to say in its place; none if it could not be read."""
-        found = self.likeness(sound)
+        if isinstance(found := self.source(sound), int):
+            return [found]
         return list(dict.fromkeys(parts[0].phone for parts in found.parts)) if found else []

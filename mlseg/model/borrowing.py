@@ -2,6 +2,7 @@
 
 Each state of a new phone follows the decision tree of the donor's state that it is most like, with every neighbouring
 phone answered for by its own nearest. Any other states that it is like join it as further mixture components.
+A *foreign* phone, which is none of the donor's, is also made less particular about context, pace and duration.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.language.lexicon import Lexicon
-from mlseg.language.nearest import END, THIRDS, Inventory, Likeness
+from mlseg.language.lexicon import SILENCE, Lexicon
+from mlseg.language.nearest import END, MIDDLE, THIRDS, Inventory, Likeness
 from mlseg.language.phonetics import Sound, sounds_of
 from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
@@ -19,9 +20,12 @@ from mlseg.model.tree import FIRST_SPEECH_PHONE, LEFT, PLACE, PLACES, RIGHT, Tre
 from mlseg.model.weights import without_network
 from mlseg.runtime.jit import Array
 
-_LOOSENING = 0.3
-_LONG_LOOSENING = 0.6
-_LOOSE_TRANSITIONS = np.array([0.5, 0.5, 0.0])
+# These two were fitted to the human marks of every other VoxAngeles language; see docs/ready.md.
+_ONE_FRAME_COST = 8.0  # keeps a phone that fits poorly from being squeezed out
+_SLOPE_KEPT = 0.5  # the donor's trajectories are those of running speech, in another language
+
+_LOOSENING = 0.5  # how far durations and transitions are drawn towards a flat distribution
+_FLAT_TRANSITIONS = np.array([0.5, 0.5, 0.0])
 
 _Contexts = tuple[int, ...]  # for each subject of a question, the answers that are still possible, as bits
 
@@ -32,42 +36,43 @@ class _Loan(NamedTuple):
     units: list[list[int]]  # for each of its states, the donor's units that it is like, the nearest first
     first: int  # the donor's phone that answers for it as a right context
     last: int  # and as a left context
-    loosening: float = 0.0  # how far its durations are drawn towards a flat distribution
+    is_foreign: bool
 
 
 class _State(NamedTuple):
     unit: int
-    nearest: int  # the donor's state
+    copies: list[int]  # the donor's states whose components it has, the nearest first
     pools: list[list[int]]  # groups of the donor's states, each of which becomes one more component
-    loosening: float
+    is_foreign: bool
 
 
 def _bits(members: Sequence[int] | Array) -> int:
     return sum(1 << member for member in set(map(int, members)))
 
 
-def _loan(tree: Tree, own: int | None, like: Likeness | None, sound: Sound) -> _Loan:
+def _loan(tree: Tree, source: int | Likeness | None, sound: Sound) -> _Loan:
+    """`source` is a phone of the donor's, or what the sound is like, or None if that is not known."""
     first_unit = tree.first_unit.tolist()
 
     def unit(phone: int, third: int) -> int:
         return int(first_unit[phone] + (first_unit[phone + 1] - first_unit[phone] - 1) * third // END)
 
-    if own is not None:
-        return _Loan([[each] for each in range(first_unit[own], first_unit[own + 1])], own, own)
-    if like is None:  # it might be any of them
-        speech = range(FIRST_SPEECH_PHONE, len(first_unit) - 1)
-        return _Loan([[unit(phone, third) for phone in speech] for third in THIRDS], speech[0], speech[0], 1.0)
-    units = [list(dict.fromkeys(unit(*part) for part in parts)) for parts in like.parts]
-    return _Loan(
-        units, like.first, like.last, 0.0 if sound.arpabet else _LONG_LOOSENING if like.is_long else _LOOSENING
-    )
+    if isinstance(source, int):
+        return _Loan([[each] for each in range(first_unit[source], first_unit[source + 1])], source, source, False)
+    if source is None:
+        speech = range(FIRST_SPEECH_PHONE, len(first_unit) - 1) or range(1, 2)
+        return _Loan([[unit(phone, third) for phone in speech] for third in THIRDS], speech[0], speech[0], True)
+    units = [list(dict.fromkeys(unit(*part) for part in parts)) for parts in source.parts]
+    if sound.manner in ("stop", "affricate"):  # a careful speaker's closure is as silent as a pause
+        units[MIDDLE].append(unit(SILENCE, MIDDLE))
+    return _Loan(units, source.first, source.last, True)
 
 
 class _TreeBuilder:
     """Copies the donor's trees, without the branches that no context of the new phones can reach."""
 
     def __init__(self, donor: Tree, loans: Sequence[_Loan], places: Sequence[int]) -> None:
-        self._roots, self._nodes = donor.roots.tolist(), donor.nodes.tolist()
+        self._roots, self._nodes, self._silent = donor.roots.tolist(), donor.nodes.tolist(), donor.first_unit[1]
         self._answers = [_bits(np.flatnonzero(question)) for question in donor.questions]
         stand_ins = {LEFT: [loan.last for loan in loans], RIGHT: [loan.first for loan in loans], PLACE: list(places)}
         self._everywhere = tuple(_bits(stand_ins[subject]) for subject in (LEFT, RIGHT, PLACE))
@@ -76,7 +81,7 @@ class _TreeBuilder:
             questions[subject, :, : len(answering)] = donor.questions[:, answering]
         self._made: list[list[int]] = []
         self.states: list[_State] = []
-        units = [(like, loan.loosening) for loan in loans for like in loan.units]
+        units = [(like, loan.is_foreign) for loan in loans for like in loan.units]
         roots = [self._copy(self._roots[own[0][0]], self._everywhere, unit, *own) for unit, own in enumerate(units)]
         self.tree = Tree(
             np.cumsum([0, *(len(loan.units) for loan in loans)]).astype(np.int32),
@@ -102,12 +107,15 @@ class _TreeBuilder:
             for branch in self._branches(link, contexts):
                 yield from self._leaves(*branch)
 
-    def _copy(self, link: int, contexts: _Contexts, unit: int, like: list[int], loosening: float) -> int:
+    def _copy(self, link: int, contexts: _Contexts, unit: int, like: list[int], is_foreign: bool) -> int:
         if link < 0:
-            pools = [list(self._leaves(self._roots[other], contexts)) for other in like[1:]]
-            self.states.append(_State(unit, ~link, pools, loosening))
+            copies = [~link, *(~self._roots[other] for other in like[1:] if other < self._silent)]
+            pools = [list(self._leaves(self._roots[other], contexts)) for other in like[1:] if other >= self._silent]
+            if is_foreign:
+                pools.append(list(self._leaves(self._roots[like[0]], self._everywhere)))
+            self.states.append(_State(unit, copies, pools, is_foreign))
             return -len(self.states)
-        links = [self._copy(*branch, unit, like, loosening) for branch in self._branches(link, contexts)]
+        links = [self._copy(*branch, unit, like, is_foreign) for branch in self._branches(link, contexts)]
         if len(links) == 1:
             return links[0]
         subject, question = self._nodes[link][:2]
@@ -115,44 +123,63 @@ class _TreeBuilder:
         return len(self._made) - 1
 
 
-def _borrowed_parameters(donor: Parameters, states: Sequence[_State]) -> Parameters:
-    """A pooled component has the mean and spread of its members. Offsets make up for a change of mapping class."""
-    first, groups, owners, weights = donor.first_component.tolist(), list[list[int]](), [], []
-    for number, state in enumerate(states):
-        own = range(first[state.nearest], first[state.nearest + 1])
-        groups += [[component] for component in own]
-        groups += [[c for member in pool for c in range(first[member], first[member + 1])] for pool in state.pools]
-        weights += [share / (1 + len(state.pools)) for share in (*donor.weights[own], *[1.0] * len(state.pools))]
-        owners += [number] * (len(own) + len(state.pools))
-    heads, nearest = np.array([group[0] for group in groups]), np.array([state.nearest for state in states])
-    arrays = {name: getattr(donor, name)[heads] for name in ("means", "covariances", "offsets", "noise")}
-    acoustic = donor.acoustic_means[heads]
+def _pooled(donor: Parameters, groups: Sequence[tuple[int, ...]]) -> dict[str, Array]:
+    """For each group of components, one with their mean and their spread."""
+    names, heads = ("means", "covariances", "noise", "acoustic_means"), [group[0] for group in groups]
+    arrays, done = {name: getattr(donor, name)[heads] for name in names}, dict[tuple[int, ...], int]()
     for at, group in enumerate(groups):
-        if len(group) > 1:
-            shares = (donor.frames[group] + 1) / (donor.frames[group] + 1).sum()
-            for name in ("means", "covariances", "noise"):
-                arrays[name][at] = np.tensordot(shares, getattr(donor, name)[group], 1)
-            acoustic[at] = np.tensordot(shares, donor.acoustic_means[group], 1)
-            deviations = donor.acoustic_means[group, 0] - acoustic[at, 0]
+        if len(group) > 1 and done.setdefault(group, at) == at:
+            members = list(group)
+            shares = (donor.frames[members] + 1) / (donor.frames[members] + 1).sum()
+            for name, array in arrays.items():
+                array[at] = np.tensordot(shares, getattr(donor, name)[members], 1)
+            deviations = donor.acoustic_means[members, 0] - arrays["acoustic_means"][at, 0]
             arrays["noise"][at] += deviations.T * shares @ deviations
-    loosening = np.array([[state.loosening] for state in states])
-    transitions = donor.transitions[nearest]
-    transitions[loosening[:, 0] > 0, 2] = 0
-    transitions += loosening * (_LOOSE_TRANSITIONS - transitions)
-    owner, weight = np.array(owners), np.array(weights)
-    frames, segments = (np.add.reduceat(each, first[:-1])[nearest[owner]] for each in (donor.frames, donor.segments))
-    new = replace(
-        donor,
-        **arrays,
-        state=owner,
-        weights=weight,
+    origins = [done.get(group, at) for at, group in enumerate(groups)]
+    return {name: array[origins] for name, array in arrays.items()} if done else arrays
+
+
+def _timing(donor: Parameters, nearest: Array, foreign: Array) -> tuple[Array, Array]:
+    """The durations and transitions of states that are like these."""
+    durations, transitions = donor.durations[nearest], donor.transitions[nearest]
+    durations[foreign] += _LOOSENING * (1 / durations.shape[1] - durations[foreign])
+    durations[foreign, 0] *= np.exp(-_ONE_FRAME_COST)
+    transitions[foreign] += _LOOSENING * (_FLAT_TRANSITIONS - transitions[foreign])
+    transitions[foreign] *= _FLAT_TRANSITIONS > 0
+    return durations / durations.sum(1, keepdims=True), transitions / transitions.sum(1, keepdims=True)
+
+
+def _borrowed_parameters(donor: Parameters, states: Sequence[_State]) -> Parameters:
+    """Each copy and each pool has an equal share of a state. Offsets make up for a change of mapping class."""
+    first, groups, owners, weights = donor.first_component.tolist(), list[tuple[int, ...]](), [], []
+    for number, (_, copies, pools, _) in enumerate(states):
+        copied = [c for member in copies for c in range(first[member], first[member + 1])]
+        groups += [(c,) for c in copied]
+        groups += [tuple(c for member in pool for c in range(first[member], first[member + 1])) for pool in pools]
+        weights += [share / (len(copies) + len(pools)) for share in (*donor.weights[copied], *[1.0] * len(pools))]
+        owners += [number] * (len(copied) + len(pools))
+    nearest, foreign = np.array([each.copies[0] for each in states]), np.array([each.is_foreign for each in states])
+    arrays, state, weight = _pooled(donor, groups), np.array(owners), np.array(weights)
+    for name in ("means", "acoustic_means"):
+        arrays[name][foreign[state], 1:] *= _SLOPE_KEPT
+    frames, segments = (np.add.reduceat(each, first[:-1])[nearest[state]] for each in (donor.frames, donor.segments))
+    durations, transitions = _timing(donor, nearest, foreign)
+    new = Parameters(
+        state=state,
         frames=weight * frames,
         segments=weight * segments,
-        durations=donor.durations[nearest] + loosening * (1 / donor.durations.shape[1] - donor.durations[nearest]),
-        transitions=transitions / transitions.sum(1, keepdims=True),
+        weights=weight,
+        means=arrays["means"],
+        covariances=arrays["covariances"],
+        offsets=arrays["acoustic_means"],
+        noise=arrays["noise"],
+        durations=durations,
+        transitions=transitions,
         class_of_state=donor.class_of_state[nearest],
+        mapping=donor.mapping,
+        basis=donor.basis,
     )
-    return replace(new, offsets=acoustic - new.mapped_means())
+    return replace(new, offsets=new.offsets - new.mapped_means())
 
 
 def borrow(donor: Model, lexicon: Lexicon, sounds: Mapping[str, Sound], in_words: bool = True) -> Model:
@@ -165,10 +192,8 @@ def borrow(donor: Model, lexicon: Lexicon, sounds: Mapping[str, Sound], in_words
     index = {name: number for number, name in enumerate(names) if name not in sounds or number < FIRST_SPEECH_PHONE}
     read = dict(zip(lexicon.phones, sounds_of(lexicon.phones), strict=True)) | dict(sounds)
     inventory = Inventory(names)
-    loans = [
-        _loan(donor.tree, index.get(name), None if name in index else inventory.likeness(read[name]), read[name])
-        for name in lexicon.phones
-    ]
+    sources = (index[name] if name in index else inventory.source(read[name]) for name in lexicon.phones)
+    loans = [_loan(donor.tree, source, read[name]) for name, source in zip(lexicon.phones, sources, strict=True)]
     built = _TreeBuilder(donor.tree, loans, range(PLACES) if in_words else [0] * PLACES)
     return replace(
         donor,
