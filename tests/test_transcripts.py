@@ -73,6 +73,8 @@ def prepare(run, tmp_path):
         ("[00:00:01] Ana: One #00:00:02-1#\n00:03 Bo: Two\nAna (00:05): Three", "Ana=One|Bo=Two|Ana=Three"),
         ("Ana Paz  0:01\nOne\nBo  1:02:03\nTwo", "Ana Paz=One|Bo=Two"),
         ("Ana\tOne two\nBo\tThree four", "Ana=One two|Bo=Three four"),
+        ("A title\nAna: one\nBo: two", "=A title|Ana=one|Bo=two"),
+        ("Ana: Well" + " so" * 20, "Ana=Well" + " so" * 20),
         ("A title\nANA: one\nBO (laughing): two", "=A title|ANA=one|BO=two"),
         ("ANA: one\nRemember: two\nBO: I said: three", "ANA=one|ANA=Remember: two|BO=I said: three"),
         ("Ana: One\nBo: Two\nAna: Three\nPues: cuatro\nCy: Five", "Ana=One|Bo=Two|Ana=Three|Ana=Pues: cuatro|Cy=Five"),
@@ -259,3 +261,16 @@ def test_an_alignment_gives_its_words_unless_there_is_a_transcript(prepare, tmp_
     found = [(u.speaker, u.start, u.end, u.words) for u in prepare("talk.TextGrid")]
     assert found == [("Ana", 0.85, 2.15, ("a", "b")), ("Ana", 4.85, 6.15, ("c",))]
     assert [u.words for u in prepare("talk.txt", "A, b, c.")] == [("A,", "b,", "c.")]
+
+
+def test_one_tier_may_hold_both_sides(prepare):
+    found = prepare("talk.txt", "0.5\t1.5\tANA: one\n2.0\t3.0\tBO: two\n3.0\t4.0\tthree\n")
+    assert [(u.speaker, u.words) for u in found] == [("ANA", ("one",)), ("BO", ("two",)), ("BO", ("three",))]
+
+
+def test_labels_stay_out_of_language_models(run, tmp_path):
+    dialogue = write(tmp_path / "more.txt", "ANA: one two\nBO: three\n")
+    run("lm", dialogue, tmp_path / "lm.arpa", "--plain")
+    run("sentences", write(tmp_path / "text", "a four\n"), tmp_path / "all.txt", "--more", dialogue)
+    assert {"one", "three"} < set(words := (tmp_path / "lm.arpa").read_text().split()) and "ANA" not in words
+    assert (tmp_path / "all.txt").read_text() == "a four\n+1 one two\n+2 three\n"

@@ -160,7 +160,7 @@ def _passages(cues: list[subtitles.Cue]) -> list[Passage]:
     return passages
 
 
-def untimed(lines: Sequence[str]) -> list[Passage]:
+def _whole(lines: Sequence[str]) -> list[Passage]:
     turns = list(itertools.chain.from_iterable(find_turns(lines)))
     return [Passage(0.0, None, turns)] if turns else []
 
@@ -268,4 +268,4 @@ def read_transcript(path: Path, audio: Path, as_named: bool = False) -> Tiers | 
     if any(map(_FOREIGN.match, lines[:3])) or 2 * sum(bool(_TIMED.match(line)) for line in lines) >= max(1, len(lines)):
         forms = "plain words, subtitles, a TextGrid, ELAN, or Audacity's or FAVE's rows with tabs"
         raise MlsegError(f"{path}: this has times or markup in it; give {forms}")
-    return untimed(lines)
+    return _whole(lines)

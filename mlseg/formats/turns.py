@@ -5,6 +5,7 @@ A colon also ends a clause, divides a time and marks length, so a label is known
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import regex
@@ -29,10 +30,16 @@ _GENERIC = regex.compile(
     r"(?i)(?:speaker|spk|interviewe[re]|int|participant|respondent|subject|unknown|[a-z])[ _#-]*(?:\d+|(?<=[ _])[a-z])?"
 )
 _LENGTH_MARK = regex.compile(r"[\p{Ll}\p{M}]:\p{Ll}|[\u0250-\u02ff]|[aeiouy]: \p{Ll}")
+_ENDS_IN_VOWEL = regex.compile(r"[aeiouy]$|(?=\p{Ll})\P{ASCII}$")
+_SMALL_NAME = regex.compile(r"[a-z]{3,}|[b-d]")  # in small letters, and yet unlike a syllable
+# These are set by judgement, and not fitted.
+_LENGTH_SHARE = 0.03  # of the words, in a text that marks length
+_MONOLOGUE = 20  # words after a lone label; fewer may be one sentence with a colon in it
+_DIALOGUE_SHARE = 0.05  # of the lines, with a label
 _PARTICLES = {"al", "bin", "da", "de", "del", "der", "di", "du", "el", "la", "le", "van", "von"}
 # English words that often stand before a colon. In any language, so does a word that the text has in small letters.
 _NO_NAMES = regex.compile(
-    r"(?i)(?:note|nb|ps|remember|look|listen|warning|caution|example|question|answer|first|second|third|finally|ok|okay"
+    r"(?i)(?:note|nb|ps|remember|look|listen|warning|caution|example|first|second|third|finally|ok|okay"
     r"|so|well|yes|no|and|but|one|two|three|chapter|part|step|rule|date|time|place|location|title|duration)(?: \w+)?"
 )
 
@@ -69,29 +76,29 @@ def _is_plainly_a_label(name: str, rest: str) -> bool:
     return len(name) > 1 and (in_capitals or is_generic(name))
 
 
-def _speakers(lines: Sequence[str], candidates: Sequence[_Candidate | None]) -> set[str]:
-    """Those of the candidates' names that are speakers', in small letters."""
-    found = [each for each in candidates if each]
-    counts = Counter(each.name.casefold() for each in found)
-    plain = {each.name.casefold() for each in found if _is_plainly_a_label(*each)}
-    text = "\n".join(each.rest if each else line for line, each in zip(lines, candidates, strict=True))
-    if not text.strip():
-        return set()
-    ordinary, is_full = set(regex.findall(r"\w+", text)), len(found) == len(lines)
-    opens, has_length = candidates[0] is not None, bool(_LENGTH_MARK.search(text))
-    # In a phonetic transcription, a line may well start with a short word that ends in a long vowel.
-    doubtful = [each.name for each in found if each.name.islower() or (has_length and each.name[-1].islower())]
-    doubtful = [name for name in doubtful if name.islower() or regex.search(r"[aeiouy\P{ASCII}]$", name)]
-    recurring = {name for name, count in counts.items() if count > 1 and not _NO_NAMES.fullmatch(name)}
-    alternate = opens and len(recurring) > 1 and 2 * sum(counts[name] for name in recurring) > len(lines)
+def _may_be_words(found: Sequence[_Candidate], has_length: bool) -> set[str]:
+    """In a phonetic transcription, a line may well start with a short word that ends in a long vowel."""
+    return {name for name, _ in found if name.islower() or (has_length and _ENDS_IN_VOWEL.search(name))}
+
+
+def _recurring(found: Sequence[_Candidate], lines: int, opens: bool, has_length: bool) -> set[str]:
+    """The names that are used again. One that may be a word must also take turns with another through the text."""
+    counts, doubtful = Counter(each.name.casefold() for each in found), _may_be_words(found, has_length)
+    names = {name for name, count in counts.items() if count > 1 and not _NO_NAMES.fullmatch(name)}
+    alternate = opens and len(names) > 1 and 2 * sum(counts[name] for name in names) > lines
     small = [name for name in doubtful if name.islower()]
-    if not alternate or (small and (has_length or not any(regex.fullmatch(r"[a-z]{3,}|[b-d]", n) for n in small))):
-        recurring -= {name.casefold() for name in doubtful}
-    sure = plain | (recurring if opens or plain or len(recurring) > 1 else set())
-    known = [each for each in found if each.name.casefold() in sure]
+    if not alternate or (small and (has_length or not any(map(_SMALL_NAME.fullmatch, small)))):
+        names -= {name.casefold() for name in doubtful}
+    return names if opens or len(names) > 1 else set()
+
+
+def _in_style(found: Sequence[_Candidate], sure: set[str], text: str, is_full: bool, has_length: bool) -> set[str]:
+    """The names that are written as the `sure` labels are, and are not words of the text."""
+    known, ordinary = [each for each in found if each.name.casefold() in sure], set(regex.findall(r"\w+", text))
     in_capitals = bool(known) and all(each.name.isupper() for each in known)
     start_large = 2 * sum(each.rest[:1].isupper() for each in known) > len(known)
-    once = {
+    doubtful = _may_be_words(found, has_length)
+    return {
         name.casefold()
         for name, rest in found
         if not _NO_NAMES.fullmatch(name)
@@ -99,8 +106,22 @@ def _speakers(lines: Sequence[str], candidates: Sequence[_Candidate | None]) -> 
         and (name not in doubtful or (name.istitle() and rest[:1].isupper()))
         and (name[0].isupper() or is_full)
     }
-    first = candidates[0].name.casefold() if candidates[0] else ""
-    return sure | once if sure or (first in once and len(once) > 1) else set()
+
+
+def _speakers(lines: Sequence[str], candidates: Sequence[_Candidate | None]) -> set[str]:
+    """Those of the candidates' names that are speakers', in small letters."""
+    found, opening = [each for each in candidates if each], candidates[0]
+    text = "\n".join(each.rest if each else line for line, each in zip(lines, candidates, strict=True))
+    if not (words := len(text.split())):
+        return set()
+    has_length = len(_LENGTH_MARK.findall(text)) >= _LENGTH_SHARE * words
+    is_full = all(candidates[candidates.index(found[0]) :])  # from the first label on
+    sure = {each.name.casefold() for each in found if _is_plainly_a_label(*each)}
+    sure |= _recurring(found, len(lines), bool(opening or sure), has_length)
+    others = _in_style(found, sure, text, is_full, has_length)
+    opens = bool(opening and opening.name.casefold() in others)
+    is_monologue = opens and words >= _MONOLOGUE and not found[0].rest[:1].islower()
+    return sure | others if sure or is_monologue or (len(others) > 1 and (opens or is_full)) else set()
 
 
 def _divided(line: str, starters: set[str]) -> list[str]:
@@ -163,3 +184,12 @@ def _labelled(lines: Sequence[str]) -> list[Turn]:
         else:
             turns.append(Turn(name, rest.strip()) if colon and name.casefold() in names else Turn("", line))
     return turns
+
+
+def without_labels(lines: Sequence[str]) -> Sequence[str]:
+    """Sentences for a language model. They lose their labels if they are a dialogue, and are otherwise untouched."""
+    if sum(":" in line or "\uff1a" in line for line in lines) < _DIALOGUE_SHARE * len(lines):
+        return lines
+    turns = [turn for line in find_turns(lines) for turn in line]
+    changes = sum(before.speaker != turn.speaker for before, turn in pairwise([Turn("", ""), *turns]))
+    return [turn.text for turn in turns] if changes >= max(2, _DIALOGUE_SHARE * len(lines)) else lines

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from mlseg.formats.arpa import write_arpa
 from mlseg.formats.keyed import read_keyed, refuse
+from mlseg.formats.turns import without_labels
 from mlseg.language.lexicon import NOISE, read_lang
 from mlseg.language.ngram import estimate_ngrams
 from mlseg.language.spelling import spelt_lexicon
@@ -37,7 +38,7 @@ def lm(
     if out.is_file() and out.samefile(text):
         raise MlsegError(f"{out}: this is the input text; choose another name for the model")
     if settings.plain:
-        sentences = [line.split() for _, line in read_lines(text)]
+        sentences = [line.split() for line in without_labels([line for _, line in read_lines(text)])]
     else:
         rows = read_keyed(text, lambda problem: refuse(f"{problem}; for sentences without ids, pass --plain"))
         sentences = [row.value.split() for row in rows.values()]

@@ -2,6 +2,7 @@ from pathlib import Path
 from typing import Annotated
 
 from mlseg.formats.datadir import read_transcripts
+from mlseg.formats.turns import without_labels
 from mlseg.language.sentences import new_sentences
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import whole_file
@@ -27,7 +28,8 @@ def sentences(
     Example:
       mlseg sentences data/train/text all.txt --more stories.txt --test data/test/text
     """
-    own, given = read_transcripts(text), [tuple(line.split()) for _, line in (read_lines(more) if more else ())]
+    lines = list(without_labels([line for _, line in read_lines(more)])) if more else []
+    own, given = read_transcripts(text), [tuple(line.split()) for line in lines]
     if more and not given:
         raise MlsegError(f"{more}: it has no sentences; expected one on each line")
     held = [sentence for path in (dev, test) if path for sentence in read_transcripts(path).values()]

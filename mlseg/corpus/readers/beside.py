@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from mlseg.formats.transcripts import (
     read_transcript,
     split_words,
 )
+from mlseg.formats.turns import Turn, find_turns, is_generic
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.ledger import HIDDEN
 from mlseg.runtime.once import notice
@@ -39,8 +41,16 @@ class _Span(NamedTuple):
     start: float
     end: float
     text: str
-    speaker: str
+    tier: str
     channel: int | None
+
+
+def _saying(utterance: Utterance, turns: Sequence[Turn]) -> Utterance:
+    """With these turns as its words. It has no speaker of its own if they are several people's."""
+    tokens = [split_words(turn.text) for turn in turns]
+    lines = tuple(Line(turn.speaker, len(own)) for turn, own in zip(turns, tokens, strict=True))
+    speaker = turns[0].speaker if len({turn.speaker for turn in turns}) == 1 else ""
+    return replace(utterance, speaker=speaker, words=tuple(chain(*tokens)), lines=lines if len(lines) > 1 else ())
 
 
 def _timed(whole: Utterance, tiers: Tiers, wanted: Sequence[str]) -> list[Utterance]:
@@ -60,24 +70,15 @@ def _timed(whole: Utterance, tiers: Tiers, wanted: Sequence[str]) -> list[Uttera
         for channel in map(channel_label, own[name]):
             speech = f"the tier `{name}`" if name else "the labelled speech"
             notice("tiers on one channel", f"{audio}: {speech} is read from channel {channel}, where it is louder")
-    spans = [
-        _Span(*span, tiers.speaker(name), on)
-        for name in chosen
-        for span, on in zip(chosen[name], channels[name], strict=True)
-    ]
+    spans = [_Span(*span, name, on) for name in chosen for span, on in zip(chosen[name], channels[name], strict=True)]
+    spans.sort(key=lambda span: span[:4])
+    turns = find_turns([span.text for span in spans]) if len(chosen) == 1 else []
+    if len({turn.speaker for own in turns for turn in own} - {""}) < 2:  # or else one tier has both sides, with labels
+        turns = [[Turn(tiers.speaker(span.tier), span.text)] for span in spans]
     return [
-        on_channel(
-            replace(
-                whole,
-                id=f"{whole.id}-{number:04}",
-                speaker=speaker,
-                start=max(start, 0),
-                end=end,
-                words=split_words(text),
-            ),
-            channel,
-        )
-        for number, (start, end, text, speaker, channel) in enumerate(sorted(spans, key=lambda span: span[:4]), 1)
+        on_channel(_saying(replace(whole, id=f"{whole.id}-{number:04}", start=max(start, 0), end=end), own), channel)
+        for number, ((start, end, _, _, channel), own) in enumerate(zip(spans, turns, strict=True), 1)
+        if own
     ]
 
 
@@ -88,23 +89,25 @@ def _seconds(whole: Utterance) -> float:
         return 0.0  # reported when its turn comes to be read
 
 
-def passage_utterances(whole: Utterance, passages: Sequence[Passage]) -> list[Utterance]:
+def _untimed(whole: Utterance, passages: Sequence[Passage]) -> list[Utterance]:
     utterances = []
     seconds = _seconds(whole) if any(passage.end for passage in passages) else 0.0
     for number, (start, end, turns) in enumerate(passages, 1):
-        tokens = [split_words(turn.text) for turn in turns]
-        lines = tuple(Line(turn.speaker, len(own)) for turn, own in zip(turns, tokens, strict=True))
-        speakers, words = {turn.speaker for turn in turns}, tuple(word for own in tokens for word in own)
-        part = replace(whole, start=start, end=end if end and end < seconds else None, words=words)
-        part = replace(part, speaker=turns[0].speaker * (len(speakers) == 1), lines=lines * (len(lines) > 1))
-        utterances.append(part if len(passages) == 1 else replace(part, id=f"{whole.id}-{number:04}"))
+        key = whole.id if len(passages) == 1 else f"{whole.id}-{number:04}"
+        utterances.append(
+            _saying(replace(whole, id=key, start=start, end=end if end and end < seconds else None), turns)
+        )
+    counts = Counter(turn.speaker for passage in passages for turn in passage.turns)
+    for name, count in counts.items():
+        if name and count == 1 and not is_generic(name) and (len(counts) == 1 or max(counts.values()) > 2):
+            notice("speakers with one line", f"{whole.transcript}: `{name}` is taken for a speaker, who has one line")
     return utterances
 
 
 def read_beside(audio: Path, key: str, path: Path, tiers: Sequence[str]) -> list[Utterance]:
     """A recording's utterances. Their speakers are as the transcript names them, and empty where it does not."""
     whole, found = Utterance(key, "", key, str(audio), transcript=str(path)), read_transcript(path, audio, bool(tiers))
-    return _timed(whole, found, tiers) if isinstance(found, Tiers) else passage_utterances(whole, found)
+    return _timed(whole, found, tiers) if isinstance(found, Tiers) else _untimed(whole, found)
 
 
 def pair(files: Sequence[Path], unmatched: Report, tiers: Sequence[str] = ()) -> tuple[Pairs, list[Path]]:

@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,17 +43,13 @@ def _names(utterances: Iterable[Utterance]) -> set[str]:
     return {name for each in utterances for name in (each.speaker, *(line.speaker for line in each.lines)) if name}
 
 
-def with_speakers(utterances: list[Utterance], owner: str, rename: Callable[[str], str] = as_id) -> list[Utterance]:
+def _with_speakers(utterances: list[Utterance], owner: str, ids: dict[str, str]) -> list[Utterance]:
     """With ids in place of the names that a transcript gives. What it gives to no one is the `owner`'s."""
-
-    def speaker(name: str, otherwise: str) -> str:
-        return rename(name) if name else otherwise
-
     renamed = []
     for each in utterances:
         own = each.recording if _names([each]) else owner  # the utterance as a whole may be several people's
-        lines = tuple(line._replace(speaker=speaker(line.speaker, own)) for line in each.lines)
-        renamed.append(replace(each, speaker=speaker(each.speaker, own), lines=lines))
+        lines = tuple(line._replace(speaker=ids.get(line.speaker, own)) for line in each.lines)
+        renamed.append(replace(each, speaker=ids.get(each.speaker, own), lines=lines))
     return renamed
 
 
@@ -79,7 +75,7 @@ def _read_pairs(pairs: Pairs, source: Path, settings: FolderSettings, unmatched:
         else:
             is_shared = not own[0].transcript.lower().endswith(".textgrid")
             ids = {n: f"{key}-" * (is_shared and uses[n] > 1 and is_generic(n)) + as_id(n) for n in names}
-        named = with_speakers(own, owner, ids.__getitem__)
+        named = _with_speakers(own, owner, ids)
         utterances += [replace(each, speaker=owner) for each in named] if settings.speaker == "one" else named
     return utterances
 
