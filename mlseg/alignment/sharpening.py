@@ -1,75 +1,139 @@
-"""Moving phone boundaries to where the sound changes.
+"""Sharpening: moving each aligned boundary to where a phonetician would put it, from the audio itself."""
 
-Training gives a model no reason to start a phone where a phonetician would: a state may as well straddle a change as
-stop at it. So each boundary goes to a peak of change nearby, unless it already lies within that change.
-
-The method and its constants were chosen on the human marks of 39 of Hillenbrand's speakers, and on synthetic speech.
-docs/alignment.md has the errors on the other speakers.
-"""
-
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from mlseg.alignment.aligner import Stretch
-from mlseg.features.cepstra import MfccSettings, log_bands
-from mlseg.formats.archive import read_entry
-from mlseg.language.lexicon import SILENCE
-from mlseg.model.model import Model
+from mlseg.alignment.conventions import Conventions, Phone
+from mlseg.alignment.landmarks import KINDS, kinds_of
+from mlseg.features.audio import AudioSettings, Samples, audio_blocks
+from mlseg.features.fine_spectra import RATE, STEP, fine_spectra
+from mlseg.formats.ctm import frames_at, seconds
+from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
+from mlseg.runtime.once import notice
+from mlseg.runtime.workers import Workers
 
-_LOUDNESS_POWER = 1 / 3  # in log power, a window that barely touches a loud sound would already seem to be inside it
-_SIDE = 2  # frames compared on each side of a boundary
-_SPREAD = 8.0  # frames: the deviation of a Gaussian that favours small moves
-_FURTHEST = 12  # frames that a boundary may move
-_MOVES = np.arange(-_FURTHEST, _FURTHEST + 1)
-_STAYING = 2.0  # a peak must be this many times the change where the boundary already is
-_REACH = 2 / 3  # the largest share of a phone that one boundary may take from it
-_INTO_SPEECH = 3  # frames that a pause may take, since the model hears faint sounds better than loudness does
-_SHORTEST = 3  # no phone is shortened to fewer frames than this
+PAUSE = Phone("", KINDS.index("pause"))
+
+_PADDING = 12  # frames of quiet that are heard beyond each end
+_SHORTEST_PAUSE = 3.0  # frames; a shorter one is closed up
 
 
-def spectral_change(cepstra: Array, settings: MfccSettings) -> Array:
-    """At each of the frames + 1 boundaries, how far the loudness spectrum after it is from the one before."""
-    loudness = np.exp(_LOUDNESS_POWER * log_bands(cepstra, settings))
-    padded = loudness.take(np.arange(-_SIDE, len(cepstra) + _SIDE), axis=0, mode="clip")
-    sides = np.add.reduce([padded[shift : len(padded) - _SIDE + 1 + shift] for shift in range(_SIDE)])
-    return np.linalg.norm(sides[_SIDE:] - sides[:-_SIDE], axis=1)
+def as_phones(names: Sequence[str]) -> list[Phone]:
+    """The first name is that of silence."""
+    plain = (unicodedata.normalize("NFC", name).lower().rstrip("012") for name in names)
+    return [PAUSE, *list(map(Phone, plain, kinds_of(names).tolist()))[1:]]
 
 
-def _merits(edges: Array, is_pause: Array, change: Array) -> Array:
-    """The score of each move of each inner edge, (edges, moves). It is minus infinity where a move is not allowed."""
-    room, places = _REACH * np.diff(edges), edges[1:-1, None] + _MOVES
-    back = np.where(is_pause[1:], np.minimum(room[:-1], _INTO_SPEECH), room[:-1])
-    forward = np.where(is_pause[:-1], np.minimum(room[1:], _INTO_SPEECH), room[1:])
-    peaks = np.pad((change[1:-1] > change[:-2]) & (change[1:-1] >= change[2:]), 1)
-    allowed = (-back[:, None] <= _MOVES) & (forward[:, None] >= _MOVES) & peaks.take(places, mode="clip")
-    merits = np.where(allowed, change.take(places, mode="clip") * np.exp(-0.5 * (_MOVES / _SPREAD) ** 2), -np.inf)
-    merits[:, _FURTHEST] = _STAYING * change[edges[1:-1]]
-    return merits
+class Passage(NamedTuple):
+    """Consecutive phones and their audio."""
+
+    samples: Samples
+    phones: list[Phone]
+    times: Array  # (phones + 1,) seconds from the first sample
+    open_ends: tuple[bool, bool] = (True, True)  # whether a pause may be found at each end, where there is none yet
+
+    def padded(self) -> tuple[Array, list[Phone], Array]:
+        """Its spectra, phones and edges in frames, with a quiet pause on each side.
+
+        The model has no pause shorter than its states, and may give a last breath to the last phone. With these
+        pauses, the ends of the speech are boundaries like any other.
+        """
+        spectra = fine_spectra(self.samples)
+        quiet = np.tile(spectra.min(0), (_PADDING, 1))
+        edges = np.concatenate([[0], self.times / STEP + _PADDING, [len(spectra) + 2 * _PADDING]])
+        return np.concatenate([quiet, spectra, quiet]), [PAUSE, *self.phones, PAUSE], edges
 
 
-def sharpen(edges: Array, is_pause: Array, change: Array) -> Array:
-    """The best new places for the edges of consecutive phones, by dynamic programming. The first and last stay."""
-    fixed, growth = np.where(_MOVES == 0, 0, -np.inf), _MOVES[:, None] - _MOVES
-    totals, origins = fixed, []
-    for length, merits in zip(np.diff(edges).tolist(), [*_merits(edges, is_pause, change), fixed], strict=True):
-        ways = np.where(growth >= min(0, _SHORTEST - length), totals, -np.inf)
-        origins.append(ways.argmax(1))
-        totals = ways.max(1) + merits
-    path = [_FURTHEST]
-    for row in reversed(origins):
-        path.append(row[path[-1]])
-    return edges + _MOVES[path[::-1]]
+def frames_of(times: Array) -> Array:
+    """Seconds into a passage, as frames of its padded spectra."""
+    return times / STEP + _PADDING
 
 
-def sharpened(model: Model, aligned: Iterable[list[Stretch]]) -> Iterator[list[Stretch]]:
-    """Each utterance's stretches, with new edges."""
+def place(conventions: Conventions, passage: Passage) -> Array:
+    """The passage's new times."""
+    spectra, phones, edges = passage.padded()
+    is_pause = np.array([phone == PAUSE for phone in phones])
+    # An end stays if its phone is a pause already, or if other speech lies right beyond it.
+    first, last = (int(is_pause[at] or not free) for at, free in zip((1, -2), passage.open_ends, strict=True))
+    own = slice(first, len(edges) - last)
+    moved, cues = edges.copy(), conventions.landmarks.cues(spectra)
+    if len(edges[own]) > 2:
+        moved[own] = conventions.place(cues, phones[first : len(phones) - last], edges[own])
+    moved = moved.clip(edges[1], edges[-2])
+    for at in np.flatnonzero(is_pause & (np.diff(moved) < _SHORTEST_PAUSE)):
+        ends = moved[at : at + 2]
+        ends[:] = edges[1] if ends[0] <= edges[1] else edges[-2] if ends[1] >= edges[-2] else ends.mean()
+    times = (moved[1:-1] - _PADDING) * STEP
+    return times if np.all(np.diff(times)[~is_pause[1:-1]] > 0.001) else passage.times
 
-    def moved(stretch: Stretch) -> Stretch:
-        if stretch.item is None or model.features is None:
-            return stretch
-        change = spectral_change(read_entry(stretch.item.features), model.features)
-        return stretch._replace(edges=sharpen(stretch.edges, stretch.phones.phone == SILENCE, change))
 
-    return (list(map(moved, stretches)) for stretches in aligned)
+def _cut(blocks: Iterator[Samples], spans: Iterable[tuple[int, int]]) -> Iterator[Samples]:
+    """The samples of spans that are in order. Only one span's are held at a time."""
+    held, start = np.empty(0, np.float32), 0
+    for begin, end in spans:
+        parts, reached = [held[max(0, begin - start) :]], start + len(held)
+        while reached < end and (block := next(blocks, None)) is not None:
+            parts.append(block[max(0, begin - reached) :])
+            reached += len(block)
+        held, start = np.concatenate(parts), min(begin, reached)
+        yield held[: end - begin]
+
+
+def passages(stretches: Sequence[Stretch], phones: Sequence[Phone], audio: AudioSettings) -> Iterator[Passage | None]:
+    """One for each of an utterance's stretches; None where it has no speech, or its audio cannot be read."""
+    utterance = stretches[0].utterance
+    own = [[phones[phone] for phone in stretch.phones.phone.tolist()] for stretch in stretches]
+    spoken = [at for at, stretch in enumerate(stretches) if stretch.item and set(own[at]) != {PAUSE}]
+    times = {at: np.array([seconds(stretches[at].first + edge) for edge in stretches[at].edges]) for at in spoken}
+    blocks = audio_blocks(utterance, RATE, channel=audio.channel, allow_pipes=audio.allow_pipes)
+    samples = _cut(blocks, ((round(each[0] * RATE), round(each[-1] * RATE)) for each in times.values()))
+    for at in range(len(stretches)):
+        try:
+            heard = next(samples, ()) if at in times else ()
+        except MlsegError as error:
+            notice("recordings that could not be sharpened", f"{error}; its boundaries are the model's own")
+            heard = ()
+        ends = at == 0 or own[at - 1][-1:] == [PAUSE], at + 1 == len(own) or own[at + 1][:1] == [PAUSE]
+        yield Passage(np.asarray(heard), own[at], times[at] - times[at][0], ends) if len(heard) else None
+
+
+def _place_any(conventions: Conventions, passage: Passage | None) -> Array | None:
+    return passage and place(conventions, passage)
+
+
+def _with_times(stretch: Stretch, times: Array | None) -> Stretch:
+    if times is None:
+        return stretch
+    return stretch._replace(edges=frames_at(times + seconds(stretch.first + stretch.edges[0])) - stretch.first)
+
+
+def sharpened(
+    aligned: Iterable[list[Stretch]],
+    phone_names: Sequence[str],
+    conventions: Conventions | None,
+    audio: AudioSettings,
+    workers: Workers,
+) -> Iterator[list[Stretch]]:
+    """Each utterance's stretches, with edges that may be fractions of a frame. Without conventions, they stay."""
+    if conventions is None:
+        yield from aligned
+        return
+    phones, waiting = as_phones(phone_names), deque[list[Stretch]]()
+
+    def tasks() -> Iterator[Passage | None]:
+        for stretches in aligned:
+            waiting.append(stretches)
+            yield from passages(stretches, phones, audio)
+
+    placed = workers.map(partial(_place_any, conventions), tasks())
+    for first in placed:
+        stretches = waiting.popleft()
+        yield list(map(_with_times, stretches, [first, *islice(placed, len(stretches) - 1)]))

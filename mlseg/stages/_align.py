@@ -1,15 +1,18 @@
 from collections import defaultdict
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 from msgspec import structs
 
 from mlseg.alignment.aligner import Aligner, Stretch
-from mlseg.alignment.collection import Collection
+from mlseg.alignment.collection import Collection, aligning_for_vowels
 from mlseg.alignment.labels import AlignSettings, write_labels
+from mlseg.alignment.learning import Corrected, conventions_for
 from mlseg.alignment.sharpening import sharpened
 from mlseg.alignment.sources import Dictionary, read_sources
 from mlseg.alignment.suspects import Verdict
+from mlseg.features.audio import AudioSettings
 from mlseg.formats.archive import ArchiveWriter
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally, log
@@ -25,16 +28,27 @@ _GATHERED = (
 
 @stage(source="data", writes="out", always_runs=True)
 def align(
-    data: Path, model: Path, out: Path, *, lexicon: Dictionary = None, settings: AlignSettings, workers: Workers
+    data: Path,
+    model: Path,
+    out: Path,
+    *,
+    lexicon: Dictionary = None,
+    learn_from: Corrected = None,
+    settings: AlignSettings,
+    workers: Workers,
 ) -> None:
-    """Align transcripts with their audio. DATA is a data directory, or a folder or table as for `prepare folder`.
+    """Align transcripts with their audio. DATA is one recording, a folder or table of them, or a data directory.
+
+    MODEL is a model's folder, or `english`, or `any` for any other language. Those two need no training.
 
     The folder OUT gets a TextGrid for each recording, with any tiers of your own first; words.ctm and phones.ctm;
     suspects.csv, the utterances most likely to be wrong; utterances.csv, the confidence in each; and the segments in
-    ali.ark. A recording may be hours long, with one transcript. What other inputs have put in OUT is kept.
+    ali.ark. A transcript from ELAN also gets a file in elan/. A recording may be hours long, with one transcript.
+    What other inputs have put in OUT is kept.
 
     Example:
-      mlseg align recordings work/final aligned
+      mlseg align interview.wav english aligned
+      mlseg align recordings any aligned --lexicon words.txt --learn-from corrected
       mlseg align data/train exp/segmental exp/ali --no-textgrids --no-confidence
     """
     tally = Tally("align")
@@ -43,15 +57,18 @@ def align(
         for name in _GATHERED:
             output.supersede(name)
             output.path(name)
+        conventions = conventions_for(learn_from, model, lexicon, settings, output, workers)
         trained, corpus = read_sources(data, model, lexicon, False, settings, output, workers, tally)
-        collection = Collection(output, "align", corpus)
+        with aligning_for_vowels() if learn_from and learn_from.samefile(out) else nullcontext():
+            collection = Collection(output, "align", corpus)
         corpus = collection.corpus
         aligner, whole = Aligner(trained, settings.beam, settings.confidence), []
         with ArchiveWriter(output, "ali") as archive:
             for key, alignment in collection.kept_entries("ali.ark"):
                 archive.write(key, alignment)
             aligned = aligner.align(corpus, output.scratch, workers, tally)
-            for stretches in sharpened(trained, aligned) if settings.sharpen else aligned:
+            audio = AudioSettings(settings.channel, settings.allow_pipes)
+            for stretches in sharpened(aligned, trained.lexicon.phones, conventions, audio, workers):
                 utterance, item = stretches[0].utterance, stretches[0].item
                 recordings[utterance.recording] += [each._replace(alignment=np.empty(0)) for each in stretches]
                 if utterance.id not in tally.failed:

@@ -5,6 +5,7 @@ import msgspec
 from msgspec import structs
 
 from mlseg.alignment.collection import Gathering, aligning_for_vowels
+from mlseg.alignment.learning import Corrected
 from mlseg.alignment.marked import aligned_pairs, read_marks
 from mlseg.alignment.measuring import measure_recordings
 from mlseg.alignment.sources import Dictionary
@@ -34,7 +35,14 @@ def _part(settings: Settings, kind: type[Settings]) -> Any:
 
 @stage(source="data", writes="out", always_runs=True)
 def vowels(
-    data: Path, model: Path, out: Path, *, lexicon: Dictionary = None, settings: VowelSettings, workers: Workers
+    data: Path,
+    model: Path,
+    out: Path,
+    *,
+    lexicon: Dictionary = None,
+    learn_from: Corrected = None,
+    settings: VowelSettings,
+    workers: Workers,
 ) -> None:
     """Align DATA into the folder OUT as `align` does, and measure its vowels into OUT/vowels.csv as `measure` does.
 
@@ -52,7 +60,15 @@ def vowels(
         output.supersede("vowels.csv")
         output.path("vowels.csv")
         with aligning_for_vowels():
-            align.function(data, model, out, lexicon=lexicon, settings=_part(settings, align.settings), workers=workers)
+            align.function(
+                data,
+                model,
+                out,
+                lexicon=lexicon,
+                learn_from=learn_from,
+                settings=_part(settings, align.settings),
+                workers=workers,
+            )
         pairs = aligned_pairs(output.folder, data)
         gathering = Gathering(output, "vowels", [utterance for pair in pairs for utterance in pair.utterances])
         table = measure_recordings(read_marks(pairs, tally), wanted, _part(settings, AudioSettings), workers, tally)
