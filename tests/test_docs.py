@@ -45,4 +45,6 @@ def test_the_python_examples_run(trained, tmp_path, monkeypatch, caplog):
         exec(example, names)
     assert names["score"].wer.percent < 15
     assert names["transcript"].words and len(names["f1"]) == names["phones"].frames.sum()
+    assert " ".join(names["heard"].word) == names["transcript"].text
+    assert list(dict.fromkeys(names["vowels"].word)) == list(dict.fromkeys(names["heard"].word))
     assert names["f1"].mean() < names["f2"].mean() < names["f3"].mean()

@@ -129,6 +129,7 @@ def test_elan_out_keeps_the_users_tiers_and_is_not_overwritten_once_edited(run, 
         assert [entry[2] for entry in found] == [entry[2] for entry in expected]
         np.testing.assert_allclose([entry[:2] for entry in found], [entry[:2] for entry in expected], atol=1)
     assert " ".join(text for _, _, text in grid.tiers["Bo - words"]) == second
+    assert written.get_parameters_for_tier("Ana_Paz - words")["PARTICIPANT"] == "Ana Paz"
     assert written.media_descriptors[0]["RELATIVE_MEDIA_URL"] == "../../talk.wav"
     run("align", path, trained / "model", tmp_path / "again")
     assert (tmp_path / "again/words.ctm").read_text() == (tmp_path / "out/words.ctm").read_text()

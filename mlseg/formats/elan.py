@@ -13,6 +13,7 @@ from urllib.parse import unquote
 
 from lxml import etree
 
+from mlseg.formats.datadir import as_id
 from mlseg.formats.textgrid import Interval, free_name, lanes
 from mlseg.runtime.errors import MlsegError
 
@@ -217,6 +218,9 @@ def write_elan(path: Path, folder: Path, audio: Path, source: Path | None, tiers
     origin, order = _origin(source, root, audio) if source else 0, root.find("TIME_ORDER")
     _relink(root, source, audio, folder)
     slots, keys = _next_numbers(root, "TIME_SLOT_ID"), _next_numbers(root, "ANNOTATION_ID")
+    participants = {
+        as_id(each.get("PARTICIPANT")): each.get("PARTICIPANT") for each in root.iterfind("TIER[@PARTICIPANT]")
+    }
     for name, (speaker, intervals, is_transcript) in tiers.items():
         kind = _PLAIN_TYPE if is_transcript else _OWN_TYPE
         if kind not in [each.get("LINGUISTIC_TYPE_ID") for each in root.iterfind("LINGUISTIC_TYPE")]:
@@ -227,7 +231,7 @@ def write_elan(path: Path, folder: Path, audio: Path, source: Path | None, tiers
             free = free_name(_NOT_IN_XML.sub("?", name), {each.get("TIER_ID") for each in root.iterfind("TIER")})
             tier = _add_after(root, ("TIME_ORDER", "TIER"), "TIER", LINGUISTIC_TYPE_REF=kind, TIER_ID=free)
             if speaker:
-                tier.set("PARTICIPANT", _NOT_IN_XML.sub("?", speaker))
+                tier.set("PARTICIPANT", _NOT_IN_XML.sub("?", participants.get(speaker, speaker)))
             for start, end, text in (entry for entry in lane if entry[2]):
                 annotation = etree.SubElement(etree.SubElement(tier, "ANNOTATION"), "ALIGNABLE_ANNOTATION")
                 annotation.set("ANNOTATION_ID", f"a{next(keys)}")

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from mlseg.formats import fave, subtitles
 from mlseg.formats.datadir import as_id
 from mlseg.formats.manifest import table_columns
+from mlseg.formats.notes import split_words as split_words
 from mlseg.formats.phone_tiers import _spoken as spoken
 from mlseg.formats.phone_tiers import named_phone_tiers, transcript_tiers
 from mlseg.formats.textgrid import Interval, read_textgrid
@@ -23,7 +24,6 @@ from mlseg.runtime.text import numbered_lines, read_lines, read_text
 # Where a recording has several, the earliest wins.
 SUFFIXES = (".textgrid", ".eaf", ".lab", ".txt", ".tsv", ".docx", ".vtt", ".srt", ".json")
 
-_NOTE = re.compile(r"\[[^][]{1,80}\]|<[^<>]{1,80}>|\{[^{}]{1,80}\}")
 _SECONDS = r' *"?(-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?)"? *'
 _AUDACITY = re.compile(rf'{_SECONDS}\t{_SECONDS}(?:\t(?:"([^"]*)"|(.*)))?')
 _FREQUENCIES = re.compile(r"\\\t[-\d.,]+\t[-\d.,]+")
@@ -68,11 +68,6 @@ class Passage(NamedTuple):
     start: float
     end: float | None
     turns: list[Turn]
-
-
-def split_words(text: str) -> tuple[str, ...]:
-    """Tokens. A note of several words, such as `[door slams]`, is one."""
-    return tuple(_NOTE.sub(lambda note: f" {note[0][0]}{'_'.join(note[0][1:-1].split())}{note[0][-1]} ", text).split())
 
 
 def file_beside(audio: Path, suffix: str) -> Path | None:

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -16,6 +16,7 @@ from mlseg.features.audio import audio_info
 from mlseg.formats.datadir import Line, Utterance, channel_label, on_channel
 from mlseg.formats.keyed import Report
 from mlseg.formats.manifest import lists_transcripts, table_columns
+from mlseg.formats.notes import split_words
 from mlseg.formats.transcripts import (
     SUFFIXES,
     Passage,
@@ -25,7 +26,6 @@ from mlseg.formats.transcripts import (
     is_transcript,
     layered_tiers,
     read_transcript,
-    split_words,
 )
 from mlseg.formats.turns import Turn, find_turns, is_generic
 from mlseg.runtime.errors import MlsegError
@@ -133,14 +133,21 @@ def pair(files: Sequence[Path], unmatched: Report, tiers: Sequence[str] = ()) ->
     return pairs, sorted(set(texts.values()) - set(pairs.values()))
 
 
-def _linked_recording(path: Path, present: Sequence[Path]) -> Path | None:
+def _by_folded_stem(recordings: Iterable[Path]) -> dict[str, list[Path]]:
+    groups = defaultdict(list)
+    for audio in recordings:
+        groups[folded(audio.stem)].append(audio)
+    return groups
+
+
+def _linked_recording(path: Path, present: dict[str, list[Path]]) -> Path | None:
     """An ELAN file's recording: where its link says, or else the one of that stem among those `present`."""
     if path.suffix.lower() != ".eaf":
         return None
     from mlseg.formats.elan import linked_media
 
     for link in linked_media(path):
-        alike = [audio for audio in present if folded(audio.stem) == folded(link.stem)]
+        alike = present.get(folded(link.stem), [])
         if near := [audio for audio in alike if audio.parent == path.parent]:
             return near[0]
         if link.suffix.lower() in AUDIO and os.path.isfile(link):
@@ -152,9 +159,10 @@ def _linked_recording(path: Path, present: Sequence[Path]) -> Path | None:
 
 def follow_links(pairs: Pairs, spare: Sequence[Path], unmatched: Report) -> None:
     """Add the ELAN files that are not named as their recordings are. The other `spare` transcripts are unmatched."""
+    present = _by_folded_stem(pairs)
     for path in spare:
         try:
-            audio = None if (path.parent.parent / HIDDEN / "align.json").exists() else _linked_recording(path, [*pairs])
+            audio = None if (path.parent.parent / HIDDEN / "align.json").exists() else _linked_recording(path, present)
         except MlsegError as error:
             unmatched(str(error))
             continue
@@ -188,8 +196,8 @@ def named_pair(source: Path, tiers: Sequence[str] = ()) -> tuple[Path, Path | No
         return None
     present = list(by_stem(_neighbours(path), AUDIO, lambda _: None).values())
     alike = [audio for audio, text in pair([path, *present], lambda _: None)[0].items() if text]
-    alike = alike or [audio for audio in present if folded(audio.stem) == folded(path.stem)]
-    if audio := next(iter(alike), None) or _linked_recording(path, present):
+    stems = _by_folded_stem(present)
+    if audio := next(iter(alike or stems.get(folded(path.stem), [])), None) or _linked_recording(path, stems):
         return audio, path
     if suffix in (".txt", ".lab") and "audio" in table_columns(path):
         return None

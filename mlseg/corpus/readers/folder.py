@@ -17,7 +17,8 @@ from mlseg.features.audio import utterances_from_files
 from mlseg.formats.datadir import Utterance, as_id, channel_label, distinct_ids, on_channel, read_data
 from mlseg.formats.keyed import Report
 from mlseg.formats.manifest import lists_transcripts, read_manifest
-from mlseg.formats.transcripts import is_transcript, split_words
+from mlseg.formats.notes import split_words
+from mlseg.formats.transcripts import is_transcript
 from mlseg.formats.turns import is_generic
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.once import notice
