@@ -117,6 +117,7 @@ def test_one_recording_or_its_transcript_stands_for_a_folder(prepare, tmp_path, 
     (found,) = prepare("talk.txt", "one two", source=source)
     assert (found.id, found.speaker, found.words) == ("talk", "talk", ("one", "two"))
     assert "found no recording" in prepare("notes.txt", "three", source="src/notes.txt", fails=True)
+    assert "as .docx" in prepare("talk.odt", "three", source="src/talk.odt", fails=True)
     assert "No such file" in prepare("", source="src/gone.wav", fails=True)
 
 

@@ -76,7 +76,7 @@ def measure(
     with as_recording(samples, rate) as audio, stage_scope(), start_workers(jobs) as workers:
         tiers = read_textgrid(Path(marks)).tiers if isinstance(marks, str | os.PathLike) else as_tiers(marks)
         if not (speakers := speaker_tiers(tiers, settings.phone_tiers, settings.word_tiers)[0]):
-            raise MlsegError(f"marks: none of the tiers ({', '.join(tiers)}) holds phones; call one `phones`")
+            raise MlsegError(f"marks: none of the tiers ({', '.join(tiers)}) has phones in it; give some as `phones`")
         marked = Marked(NAME, str(audio), "marks", {name or NAME: own for name, own in speakers.items()})
         table = measure_recordings([marked], settings, AudioSettings(settings.channel), workers, tally)
         tally.finish()

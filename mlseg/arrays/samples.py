@@ -85,7 +85,9 @@ def as_recording(samples: ArrayLike, rate: float) -> Iterator[Path]:
             yield audio
         except soundfile.LibsndfileError:
             raise MlsegError(f"{NAME}: they could not be written to {tempfile.gettempdir()}; is it full?") from None
-        except (MlsegError, OSError) as error:
+        except OSError as error:
+            raise MlsegError(f"{error.filename or NAME}: {error.strerror}") from None
+        except MlsegError as error:
             raise MlsegError(tidy(str(error))) from None
         finally:
             log.removeFilter(tidy_record)

@@ -29,11 +29,12 @@ from mlseg.formats.transcripts import (
 )
 from mlseg.formats.turns import Turn, find_turns, is_generic
 from mlseg.runtime.errors import MlsegError
-from mlseg.runtime.ledger import HIDDEN
+from mlseg.runtime.ledger import folder_ledger
 from mlseg.runtime.once import notice
 
 Pairs = dict[Path, Path | None]  # each recording's transcript
 
+_DOCUMENTS = (".doc", ".odt", ".pages", ".pdf", ".rtf")
 _LANGUAGE_TAG = re.compile(r"(.+)\.[a-z]{2,3}(?:-\w+)?\.(?:srt|vtt)")  # as in talk.en.srt
 
 
@@ -140,13 +141,17 @@ def _by_folded_stem(recordings: Iterable[Path]) -> dict[str, list[Path]]:
     return groups
 
 
-def _linked_recording(path: Path, present: dict[str, list[Path]]) -> Path | None:
-    """An ELAN file's recording: where its link says, or else the one of that stem among those `present`."""
+def _links(path: Path) -> list[Path]:
     if path.suffix.lower() != ".eaf":
-        return None
+        return []
     from mlseg.formats.elan import linked_media
 
-    for link in linked_media(path):
+    return linked_media(path)
+
+
+def _linked_recording(path: Path, present: dict[str, list[Path]]) -> Path | None:
+    """An ELAN file's recording: where its link says, or else the one of that stem among those `present`."""
+    for link in _links(path):
         alike = present.get(folded(link.stem), [])
         if near := [audio for audio in alike if audio.parent == path.parent]:
             return near[0]
@@ -161,8 +166,9 @@ def follow_links(pairs: Pairs, spare: Sequence[Path], unmatched: Report) -> None
     """Add the ELAN files that are not named as their recordings are. The other `spare` transcripts are unmatched."""
     present = _by_folded_stem(pairs)
     for path in spare:
+        is_output = path.parent.name == "elan" and folder_ledger(path.parent.parent, "align").exists()
         try:
-            audio = None if (path.parent.parent / HIDDEN / "align.json").exists() else _linked_recording(path, present)
+            audio = None if is_output else _linked_recording(path, present)
         except MlsegError as error:
             unmatched(str(error))
             continue
@@ -181,6 +187,8 @@ def _neighbours(path: Path) -> list[Path]:
 def named_pair(source: Path, tiers: Sequence[str] = ()) -> tuple[Path, Path | None] | None:
     """The recording and its transcript, if either is named in place of a folder. None for a folder or a table."""
     path, suffix = source.absolute(), source.suffix.lower()
+    if suffix in _DOCUMENTS and source.is_file():
+        raise MlsegError(f"{source}: save this transcript as .docx, or as plain text")
     if suffix not in (*AUDIO, *SUFFIXES) or source.is_dir():
         return None
     source.stat()  # a missing file is reported as such
@@ -201,9 +209,8 @@ def named_pair(source: Path, tiers: Sequence[str] = ()) -> tuple[Path, Path | No
         return audio, path
     if suffix in (".txt", ".lab") and "audio" in table_columns(path):
         return None
-    if len(present) != 1:
-        raise MlsegError(
-            f"{source}: found no recording for this transcript; put one beside it, such as {path.stem}.wav"
-        )
+    if len(present) != 1 or _links(path):
+        name = next((link.name for link in _links(path)), f"{path.stem}.wav")
+        raise MlsegError(f"{source}: found no recording for this transcript; put one beside it, called {name}")
     notice("recordings of another name", f"{source}: its recording is taken to be {present[0].name}, the only one here")
     return present[0], path

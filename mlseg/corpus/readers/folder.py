@@ -199,7 +199,7 @@ def read(source: Path, settings: FolderSettings, unmatched: Report) -> list[Utte
         return _read_manifest(source, settings, unmatched)
     audio, text = found
     if text is None:
-        unmatched(f"{audio}: there is no transcript beside it, such as {audio.stem}.txt")
+        notice(_LEFT_OUT, f"{audio}: there is no transcript beside it, such as {audio.stem}.txt")
     # Its folder says nothing of who speaks, so the file stands for the speaker.
     return _read_pairs({audio: text}, audio.parent if settings.speaker else audio, settings, unmatched)
 
