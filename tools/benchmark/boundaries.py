@@ -1,6 +1,6 @@
 """Compare mlseg's and Kaldi's vowel boundaries with the human marks on Hillenbrand's /hVd/ words.
 
-CORPUS has audio/ID.flac, vowels.csv (utt,speaker,word,start,end) and formants.csv (utt,time,f1,f2,f3). Both toolkits
+CORPUS has audio/ID.flac and vowels.csv (utt,speaker,word,start,end). Both toolkits
 are trained on the same files, speakers, words and lexicon, and neither sees a mark. What WORK has is used again.
 """
 
@@ -10,8 +10,8 @@ import subprocess
 import click
 import numpy as np
 import soundfile
-from _hillenbrand import INTERVAL, read_reference, read_spans
-from _shared import EXISTING, OUTPUT, header, read_rows, row, slashed
+from _hillenbrand import read_spans
+from _shared import EXISTING, OUTPUT, header, read_rows, row
 
 from mlseg import stages
 from mlseg.formats.ctm import seconds
@@ -83,22 +83,11 @@ def print_errors(name, ctm, marks, shift=0.0):
     spans = {
         key: (float(start) + shift, float(start) + float(length) + shift)
         for key, _, start, length, phone, *_ in map(str.split, ctm.read_text().splitlines())
-        if phone.partition("_")[0] in VOWELS.values()
+        if phone.partition("_")[0].rstrip("012") in VOWELS.values()
     }
     errors = 1000 * np.abs([np.subtract(spans[key], marked) for key, marked in marks.items() if key in spans])
     means = (f"{mean:.1f}" for mean in (*errors.mean(0), errors.mean()))
     print(row(name, len(errors), *means, f"{(errors <= 20).mean():.0%}"))
-
-
-def print_formant_errors(name, tokens, reference):
-    """At 20, 50 and 80% of the aligned vowel, against the same points of the marked one."""
-    hertz, deviations = (
-        np.array([[[float(t[f"f{k}{kind}_{p}"] or "nan") for k in (1, 2, 3)] for p in (20, 50, 80)] for t in tokens])
-        for kind in ("", "_sd")
-    )
-    errors = np.abs(hertz - [reference[token["utterance"]][1::3, 1:] for token in tokens])
-    means, within = np.nanmean(errors, (0, 1)), (errors < INTERVAL * deviations)[~np.isnan(errors)].mean()
-    print(row(name, slashed(means, ".1f"), f"{means.mean():.1f}", f"{within:.0%}"))
 
 
 @click.command(help=__doc__)
@@ -122,15 +111,13 @@ def main(corpus, work, kaldi, jobs):
     for system, name in KALDI_SYSTEMS.items() if kaldi else ():
         print_errors(f"Kaldi, {name}", work / f"kaldi/{system}.ctm", marks)
         print_errors(f"Kaldi, {name}, 7.5 ms later", work / f"kaldi/{system}.ctm", marks, seconds(1) - 0.01)
-    for name, sharpen in (("mlseg, `--no-sharpen`", False), ("mlseg", True)):
-        stages.align(work / "data", work / "adapted", work / "ali", textgrids=False, sharpen=sharpen, jobs=jobs)
+    for name, model, sharpen in (
+        ("mlseg, `--no-sharpen`", work / "adapted", False),
+        ("mlseg", work / "adapted", True),
+        ("mlseg, `english`", "english", True),
+    ):
+        stages.align(work / "data", model, work / "ali", textgrids=False, sharpen=sharpen, jobs=jobs)
         print_errors(name, work / "ali/phones.ctm", marks)
-    unseen = {key: span for key, span in marks.items() if int(key[1:3]) % 4 != 1}  # see docs/alignment.md
-    print_errors("mlseg, speakers not used to choose its settings", work / "ali/phones.ctm", unseen)
-    print(header("`--source`", "F1 / F2 / F3 error, Hz", "Mean", "Within the 90% interval"))
-    for source in ("joint", "tracker"):
-        stages.vowels(work / "data", work / "adapted", work / "vowels", source=source, jobs=jobs)
-        print_formant_errors(source, read_rows(work / "vowels/vowels.csv"), read_reference(corpus))
 
 
 if __name__ == "__main__":
