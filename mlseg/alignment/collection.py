@@ -17,12 +17,12 @@ from pathlib import Path
 import msgspec
 
 from mlseg.corpus.corpus import Corpus, Item
+from mlseg.corpus.readers.folder import MANIFESTS
 from mlseg.formats.archive import ArchiveWriter, read_archive
 from mlseg.formats.datadir import Utterance, as_id, file_name
-from mlseg.formats.table import write_table
+from mlseg.formats.table import unescaped, write_table
 from mlseg.runtime.jit import Array
 from mlseg.runtime.ledger import Place, Places, folder_ledger, read_ledger
-from mlseg.runtime.once import notice
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import log
 from mlseg.runtime.run import Run, current_run
@@ -44,6 +44,10 @@ def grid_name(recording: str) -> str:
     return f"textgrids/{file_name(recording)}.TextGrid"
 
 
+def elan_name(recording: str) -> str:
+    return f"elan/{file_name(recording)}.eaf"
+
+
 def _read_rows(path: Path | None) -> list[dict[str, str]]:
     if path is None:
         return []
@@ -51,16 +55,15 @@ def _read_rows(path: Path | None) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def _unescaped(cell: str | None) -> str:
-    """An id as it was before `write_table` kept it from looking like a formula."""
-    return (cell or "")[1:] if (cell or "").startswith(("'=", "'+", "'-", "'@")) else cell or ""
-
-
 def _noted(notes: object) -> dict[str, Recording]:
     try:
         return msgspec.convert(notes, dict[str, Recording])
     except ValueError:
         return {}
+
+
+def _is_one_recording(source: Place) -> bool:
+    return os.path.isfile(source.absolute) and Path(source.absolute).suffix.lower() not in MANIFESTS
 
 
 def _is_within(inner: Place, outer: Place) -> bool:
@@ -72,15 +75,15 @@ def aligned_recordings(folder: Path) -> dict[str, Recording]:
     return _noted(read_ledger(folder_ledger(folder, "align")).notes)
 
 
-def corrected_grids(folder: Path) -> Callable[[str], bool]:
-    """A test of whether a recording has a TextGrid in this output folder that is not as `align` wrote it."""
+def corrected_grids(folder: Path) -> Callable[[str], list[Path]]:
+    """From a recording's name to its TextGrid and ELAN file in this output folder, if not as `align` wrote them."""
     written = read_ledger(folder_ledger(folder, "align")).files
 
-    def is_corrected(recording: str) -> bool:
-        path, entry = folder / grid_name(recording), written.get(grid_name(recording))
-        return path.is_file() and (entry is None or entry.is_edited(path))
+    def corrected(recording: str) -> list[Path]:
+        present = (name for name in (grid_name(recording), elan_name(recording)) if (folder / name).is_file())
+        return [folder / name for name in present if name not in written or written[name].is_edited(folder / name)]
 
-    return is_corrected
+    return corrected
 
 
 @contextmanager
@@ -112,7 +115,11 @@ class Gathering:
         others = {name: each for name, each in others.items() if each.has_rows or output.earlier(grid_name(name))}
         self._kept = {name: each for name, each in others.items() if each.has_rows}
         succeeded = {name: each for name, each in earlier.items() if name not in others}
-        by_audio: dict[Place | None, str] = {each.audio: name for name, each in succeeded.items() if each.audio}
+        by_audio: dict[Place | None, str] = {
+            each.audio: name
+            for name, each in sorted(succeeded.items(), key=lambda pair: pair[1].has_rows)
+            if each.audio
+        }
         # The other stage's names are avoided too, so that a row of vowels and a TextGrid of one name belong together.
         (sibling,) = _TABLES.keys() - {stage}
         beside = _noted(read_ledger(folder_ledger(output.folder, sibling)).notes)
@@ -123,8 +130,16 @@ class Gathering:
             formers = {prefixes[name] + name, by_audio.get(self._audio[name], "")}
             self._former_names[prefixes[name] + name] = formers & succeeded.keys()
             ids, speakers = [prefixes[name] + each.id for each in own], sorted({each.speaker for each in own})
-            turns = [replace(_prefixed(each, prefixes[name]), words=None) for each in own if stage == "align"]
+            turns = [
+                replace(_prefixed(each, prefixes[name]), words=None, lines=(), transcript="")
+                for each in own
+                if stage == "align"
+            ]
             others[prefixes[name] + name] = Recording(self._source, self._audio[name], ids, speakers, turns=turns)
+        self._corrected = corrected_grids(output.folder)
+        for name in succeeded.keys() - others.keys() if stage == "align" else ():
+            if self._corrected(name):  # the recording has a new name, and its corrections stay under the old one
+                others[name] = msgspec.structs.replace(succeeded[name], has_rows=False, turns=[])
         output.notes = msgspec.to_builtins(others)
         if self._kept:
             log.info("%s: keeping the results of %d recordings from other inputs", output.folder, len(self._kept))
@@ -137,21 +152,22 @@ class Gathering:
         rows = _read_rows(self._output.earlier(_TABLES[stage]))
         found: dict[str, Recording] = defaultdict(lambda: Recording(None, None, [], []))
         for row in rows:
-            each = found[_unescaped(row.get("recording"))]
-            each.utterances.append(_unescaped(row.get("utterance")))
-            each.speakers.append(_unescaped(row.get("speaker")))
+            each = found[unescaped(row.get("recording") or "")]
+            each.utterances.append(unescaped(row.get("utterance") or ""))
+            each.speakers.append(unescaped(row.get("speaker") or ""))
         for line in self._lines("phones.ctm"):
             found.setdefault(name := line.split()[0], Recording(None, None, [name], []))
         return dict(found)
 
     def _succeeds(self, name: str, earlier: Recording) -> bool:
-        """Whether this run has the same recording, from the same input or from a folder inside or around it."""
+        """Whether this run has the same recording, from the same input, a folder inside or around it, or by name."""
         own = self._by_name.get(name, [])
         if earlier.source is None:
             return any(each.speaker in earlier.speakers or not earlier.speakers for each in own)
         if own and earlier.source.matches(self._source):
             return True
         related = _is_within(earlier.source, self._source) or _is_within(self._source, earlier.source)
+        related = related or _is_one_recording(earlier.source) or _is_one_recording(self._source)
         return related and earlier.audio is not None and earlier.audio in self._heard
 
     def _prefixes(self, others: Sequence[tuple[str, Recording]]) -> dict[str, str]:
@@ -178,7 +194,7 @@ class Gathering:
     def write_table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[object]], order: str = "") -> None:
         """The kept rows and these, under every column that either has. `order` is a column of numbers to sort by."""
         earlier = _read_rows(self._output.earlier(name)) if self._kept else []
-        kept = [row for row in earlier if _unescaped(row.get("recording")) in self._kept]
+        kept = [row for row in earlier if unescaped(row.get("recording") or "") in self._kept]
         columns = list(dict.fromkeys([*header, *(kept[0] if kept else ())]))
         table = [[row.get(column) for column in columns] for row in kept]
         table += [[*row, *[None] * (len(columns) - len(row))] for row in rows]  # type: ignore[list-item]
@@ -195,20 +211,15 @@ class Collection(Gathering):
         super().__init__(output, stage, (item.utterance for item in corpus.items))
         named = (_prefixed(item.utterance, self._renaming[item.utterance.recording]) for item in corpus.items)
         self.corpus = replace(corpus, items=[i._replace(utterance=u) for i, u in zip(corpus.items, named, strict=True)])
-        self._is_corrected = corrected_grids(output.folder) if _keeps_corrections.get() else None
 
-    def grid_path(self, name: str) -> Path:
-        """Where to write a recording's TextGrid, which succeeds its earlier one, whatever that was called."""
-        formers = self._former_names.get(name, set())
-        if self._is_corrected and self._is_corrected(name):
-            notice(
-                "corrected TextGrids", f"{self._output.folder / grid_name(name)}: your corrections are kept, and used"
-            )
+    def grid_path(self, name: str, kind: Callable[[str], str] = grid_name) -> Path:
+        """Where to write a recording's TextGrid or ELAN file. It succeeds the earlier one, whatever that was called."""
+        if _keeps_corrections.get() and self._output.folder / kind(name) in self._corrected(name):
             self._output.scratch.mkdir(exist_ok=True)
-            return self._output.scratch / "unused.TextGrid"
-        for former in formers:
-            self._output.supersede(grid_name(former))
-        return self._output.path(grid_name(name))
+            return self._output.scratch / "unused"
+        for former in self._former_names.get(name, ()):
+            self._output.supersede(kind(former))
+        return self._output.path(kind(name))
 
     def kept_ctm(self, name: str) -> list[str]:
         return [line for line in self._lines(name) if line.split()[0] in self._kept] if self._kept else []

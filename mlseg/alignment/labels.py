@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Annotated
 
 from mlseg.alignment.aligner import Stretch
-from mlseg.alignment.collection import Collection
+from mlseg.alignment.collection import Collection, elan_name
 from mlseg.alignment.sources import SourceSettings
 from mlseg.alignment.suspects import Verdict, judge
 from mlseg.alignment.tiers import SpeakerTiers, problem_marks, speaker_tiers
 from mlseg.features.audio import audio_info
 from mlseg.formats.ctm import ctm_line
-from mlseg.formats.datadir import Utterance, file_name
+from mlseg.formats.datadir import Utterance
 from mlseg.formats.spoken import Label, label_tiers
 from mlseg.formats.streams import is_command
 from mlseg.formats.textgrid import Interval, Tier, read_tiers, write_textgrid
@@ -68,12 +68,12 @@ def _write_grid(
 
 
 def _write_elan(
-    output: Output, name: str, whole: Utterance, end: float, spoken: dict[str, SpeakerTiers], marks: Sequence[Interval]
+    path: Path, folder: Path, whole: Utterance, end: float, spoken: dict[str, SpeakerTiers], marks: Sequence[Interval]
 ) -> None:
     from mlseg.formats import elan
 
     if not whole.audio or is_command(whole.audio):
-        log.warning("%s: no ELAN file is written, since there is no audio file to link it to", name)
+        log.warning("%s: no ELAN file is written, since there is no audio file to link it to", whole.recording)
         return
     audio, source = Path(whole.audio), Path(whole.transcript)
     own = source if source.suffix.lower() == ".eaf" else file_beside(audio, ".eaf")
@@ -85,8 +85,7 @@ def _write_elan(
         tiers[f"{prefix}phones"] = elan.NewTier(speaker, [label[:3] for label in phones])
     if marks:
         tiers["problems"] = elan.NewTier("", _visible(marks, end))
-    output.supersede(file := f"elan/{file_name(name)}.eaf")
-    elan.write_elan(output.path(file), output.folder / "elan", audio, own, tiers)
+    elan.write_elan(path, folder, audio, own, tiers)
 
 
 def write_labels(
@@ -123,5 +122,7 @@ def write_labels(
                 if settings.textgrids:
                     _write_grid(collection.grid_path(name), whole, end, spoken, marks, settings.confidence)
                 if as_elan:
-                    _write_elan(output, name, whole, end, spoken, marks)
+                    _write_elan(
+                        collection.grid_path(name, elan_name), output.folder / "elan", whole, end, spoken, marks
+                    )
     return sorted(verdicts, key=lambda verdict: verdict.confidence)

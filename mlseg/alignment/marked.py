@@ -10,12 +10,12 @@ from typing import Annotated, NamedTuple
 
 from mlseg.alignment.collection import aligned_recordings, corrected_grids, grid_name
 from mlseg.corpus.readers import FolderSettings, folder
-from mlseg.corpus.readers.files import AUDIO, by_stem, find_audio, folded, walk
+from mlseg.corpus.readers.files import by_stem, find_audio, folded, walk
 from mlseg.features.audio import utterances_from_files
 from mlseg.formats.datadir import Utterance, as_id, file_name, read_data
 from mlseg.formats.keyed import Report
 from mlseg.formats.phone_tiers import SpeakerTiers, named_phone_tiers, speaker_tiers
-from mlseg.formats.textgrid import read_textgrid
+from mlseg.formats.textgrid import Interval, read_textgrid
 from mlseg.formats.transcripts import textgrid_beside
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.ledger import Place
@@ -61,7 +61,7 @@ class _Grids:
     def find(self, name: str, audio: Path, source: Path, is_unique: bool) -> Path | None:
         """In the sub-folder that mirrors the recording's; or under its id; or, if no other has it, under its stem."""
         alike = [*self._by_stem.get(folded(audio.stem), ()), *self._by_stem.get(folded(audio.name), ())]
-        inside = audio.parent.relative_to(source) if audio.is_relative_to(source) else Path()
+        inside = audio.parent.relative_to(source) if audio.parent.is_relative_to(source) else Path()
         choices = (
             [path for path in alike if path.parent == self._root / inside],
             self._by_stem.get(folded(file_name(name)), []),
@@ -91,11 +91,9 @@ def _recordings(source: Path, settings: FolderSettings, unmatched: Report) -> li
         return [Pair(name, own[0].audio, Path(), own[0].speaker, own) for name, own in _by_recording(listed).items()]
     if source.is_dir():
         root, files = source, find_audio(source)
-    elif source.suffix.lower() == ".textgrid":
-        beside = by_stem(list(source.parent.iterdir()), AUDIO, lambda _: None).values()
-        root, files = source.parent, [audio for audio in beside if source.stem in (audio.stem, audio.name)]
     else:
-        root, files = source.parent, [source]
+        files = [folder.named_recording(source) or source]
+        root = files[0].parent if settings.speaker else files[0]
     if not files:
         raise MlsegError(f"{source}: found no recording; name the audio, and its TextGrids' folder with --textgrids")
     return [
@@ -108,30 +106,55 @@ def _is_another(audio: str, noted: str) -> bool:
     return os.path.isfile(audio) and os.path.isfile(noted) and not filecmp.cmp(audio, noted, shallow=False)
 
 
+class _Aligned:
+    """What the ledger of `align` says of its output folder. Any other folder has no recordings."""
+
+    def __init__(self, out: Path) -> None:
+        self.out, self.recordings, self._corrected = out, aligned_recordings(out), corrected_grids(out)
+        self._names: dict[str, list[str]] = defaultdict(list)
+        for name, each in sorted(self.recordings.items(), key=lambda pair: not pair[1].has_rows):
+            for form in (each.audio.absolute, each.audio.relative) if each.audio else ():
+                self._names[form].append(name)
+
+    def name_of(self, pair: Pair) -> str | None:
+        place = Place.of(pair.audio, self.out)
+        names = self._names.get(place.absolute) or self._names.get(place.relative) or []
+        return pair.name if pair.name in names and self.recordings[pair.name].has_rows else next(iter(names), None)
+
+    def audio(self, name: str) -> str:
+        """The recording as it is found from the folder, since the two may have been moved or copied together."""
+        each = self.recordings[name]
+        audio, near = each.turns[0].audio, self.out.resolve() / (each.audio.relative if each.audio else "")
+        return str(near) if near.is_file() and not (os.path.isfile(audio) and near.samefile(audio)) else audio
+
+    def correction(self, name: str) -> Path | None:
+        """The user's, even if it was made while the recording had another name."""
+        audio = self.recordings[name].audio
+        formers = [each for each in self._names[audio.relative] if not self.recordings[each].has_rows] if audio else []
+        found = [path for each in dict.fromkeys([name, *formers]) for path in self._corrected(each)]
+        for path in found[1:]:
+            notice("unused corrections", f"{path}: this has been edited too, but {found[0]} is the one used")
+        return found[0] if found else None
+
+
 def _in_folder(recordings: Sequence[Pair], source: Path, textgrids: Path, renames: bool) -> Iterator[Pair]:
     """If `align` wrote the folder, its ledger says which TextGrid is whose, and who speaks in it."""
     grids, out = _Grids(textgrids), textgrids.absolute()
-    out = out.parent if out.name == "textgrids" else out
-    noted = {name: each for name, each in aligned_recordings(out).items() if each.audio}
-    names = {
-        form: name for name, each in noted.items() if each.audio for form in (each.audio.absolute, each.audio.relative)
-    }
-    owners = {out / grid_name(name): name for name in noted}
+    aligned = _Aligned(out := out.parent if out.name == "textgrids" else out)
+    owners = {out / grid_name(name): name for name in aligned.recordings}
     stems = Counter(folded(Path(pair.audio).stem) for pair in recordings)
     for pair in recordings:
-        audio, place = Path(pair.audio), Place.of(pair.audio, out)
-        name = names.get(place.absolute) or names.get(place.relative)
-        if name and (out / grid_name(name)).is_file():
-            grid: Path | None = out / grid_name(name)
+        if (name := aligned.name_of(pair)) and (out / grid_name(name)).is_file():
+            grid: Path | None = aligned.correction(name) or out / grid_name(name)
         else:
-            grid = grids.find(pair.name, audio, source, stems[folded(audio.stem)] == 1)
+            grid = grids.find(pair.name, Path(pair.audio), source, stems[folded(Path(pair.audio).stem)] == 1)
             name = owners.get(grid) if grid else None
-            if name and (made_from := noted[name].audio) and _is_another(pair.audio, made_from.absolute):
+            if name and (audio := aligned.recordings[name].audio) and _is_another(pair.audio, audio.absolute):
                 grid = None
-        if grid and name and (turns := noted[name].turns):
-            own = [replace(turn, audio=pair.audio) for turn in turns]
+        if grid and name and (turns := aligned.recordings[name].turns):
+            utterances = pair.utterances or [replace(turn, audio=pair.audio) for turn in turns]
             pair = pair._replace(
-                name=name, speaker=pair.speaker if renames else own[0].speaker, utterances=pair.utterances or own
+                name=name, speaker=pair.speaker if renames else turns[0].speaker, utterances=utterances
             )
         yield pair._replace(grid=grid or Path())
 
@@ -153,30 +176,48 @@ def find_pairs(source: Path, textgrids: Path | None, settings: FolderSettings, u
     return [pair for pair in pairs if pair.grid.name]
 
 
-def _is_aligned(grid: Path) -> bool:
-    return bool(named_phone_tiers(read_textgrid(grid).tiers))
+def marked_tiers(path: Path, audio: str) -> dict[str, list[Interval]]:
+    """Of a TextGrid, or of the ELAN file that `align` wrote."""
+    if path.suffix.lower() != ".eaf":
+        return read_textgrid(path).tiers
+    from mlseg.formats import elan
+
+    return {name: tier.intervals for name, tier in elan.read_tiers(path, Path(audio)).items()}
+
+
+def _aligned_beside(audio: str) -> Path | None:
+    grid = textgrid_beside(Path(audio))
+    try:
+        return grid if grid and named_phone_tiers(read_textgrid(grid).tiers) else None
+    except MlsegError:
+        return grid  # it may be a correction, so it is reported when its turn comes, and not passed over
 
 
 def aligned_pairs(out: Path, source: Path | None = None) -> list[Pair]:
-    """The recordings that were aligned into `out`, from `source` if that is given, each with its best TextGrid.
+    """The recordings that were aligned into `out`, from `source` if that is given, each with its best marks.
 
-    That is a corrected one in `out`; or else one with phones beside the recording; or else the one `align` wrote.
+    Those are corrected ones in `out`; or else a TextGrid with phones beside the recording; or else what `align` wrote.
     """
-    pairs, place, corrected = [], source and Place.of(source, out), corrected_grids(out)
-    for name, each in aligned_recordings(out).items():
+    pairs, place, aligned = [], source and Place.of(source, out), _Aligned(out)
+    for name, each in aligned.recordings.items():
         if each.has_rows and each.turns and (not place or (each.source and each.source.matches(place))):
-            first, grid = each.turns[0], out / grid_name(name)
-            if each.audio and not os.path.exists(first.audio):  # the two folders have moved together
-                first = replace(first, audio=str(out.resolve() / each.audio.relative))
-            if not corrected(name) and (own := textgrid_beside(Path(first.audio))) and _is_aligned(own):
-                grid = own
-            if grid.is_file():
-                pairs.append(Pair(name, first.audio, grid, first.speaker, each.turns))
+            audio = aligned.audio(name)
+            if (grid := aligned.correction(name) or _aligned_beside(audio) or out / grid_name(name)).is_file():
+                turns = [
+                    replace(turn, audio=audio) if turn.audio == each.turns[0].audio else turn for turn in each.turns
+                ]
+                pairs.append(Pair(name, audio, grid, turns[0].speaker, turns))
     return pairs
 
 
+def corrected_among(pairs: Sequence[Pair], out: Path) -> list[Path]:
+    """Those of the marks of `aligned_pairs` that are the user's own."""
+    corrected = corrected_grids(out)
+    return [pair.grid for pair in pairs if pair.grid != out / grid_name(pair.name) or corrected(pair.name)]
+
+
 def _read(pair: Pair, phone_tiers: Sequence[str], word_tiers: Sequence[str]) -> dict[str, SpeakerTiers]:
-    tiers = read_textgrid(pair.grid).tiers
+    tiers = marked_tiers(pair.grid, pair.audio)
     speakers, passed = speaker_tiers(tiers, phone_tiers, word_tiers)
     if passed and (beside := textgrid_beside(Path(pair.audio))) and not beside.samefile(pair.grid):
         # `align` puts the user's own tiers first. Those that are still as they were are not the ones meant here.

@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from mlseg.alignment.marked import Marked
 from mlseg.alignment.tokens import Token, list_tokens, pronunciations
 from mlseg.alignment.vowel_table import Table, TableSettings, header, in_order, tabulate
@@ -15,11 +13,10 @@ from mlseg.corpus.readers.channels import tier_channels
 from mlseg.features.audio import MAX_OVERSHOOT, AudioSettings, audio_blocks, audio_info
 from mlseg.formants.segments import LONGEST, Sound, Span, analyse
 from mlseg.formats.datadir import Utterance, on_channel
-from mlseg.formats.phone_tiers import Tiers, speaker_tiers
+from mlseg.language.phonetics import sounds_of
 from mlseg.language.tokens import compose
 from mlseg.language.vowels import vowels_among, without_prosody
 from mlseg.runtime.errors import MlsegError
-from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import Tally, log, progress
 from mlseg.runtime.workers import Workers
 
@@ -35,27 +32,39 @@ class _Choice(NamedTuple):
         return not self.phones <= self.vowels
 
 
+def _groups(phones: Collection[str], vowels: set[str]) -> dict[str, set[str]]:
+    """The phones under each name that `--phones` takes for a whole kind."""
+    consonants = sorted(set(phones).difference(vowels, _NOISES))
+    groups = defaultdict(set, {"all": set(phones), "vowels": vowels, "consonants": set(consonants)})
+    for phone, sound in zip(consonants, sounds_of([*consonants, *vowels]), strict=False):
+        groups[f"{sound.manner}s"].add(phone)
+    return groups
+
+
 def _choose(recordings: Sequence[Marked], wanted: Sequence[str]) -> _Choice:
     words = {tuple(word) for each in recordings for tiers in each.speakers.values() for word in pronunciations(tiers)}
     known, vowels = {phone for word in words for phone in word}, vowels_among(words)
-    groups = {"vowels": vowels, "consonants": known.difference(vowels, _NOISES), "all": known}
-    chosen: set[str] = set()
-    missing = []
-    for name in [compose(name.strip()) for name in wanted] or ["vowels"]:
-        found = {phone for phone in known if name in (phone, without_prosody(phone))}
-        if found and not vowels_among([[name]]) and not vowels:  # a script whose vowels are not known by name
-            groups["vowels"] = groups["vowels"] | found
-        chosen |= found or groups.get(name, set())
-        missing += [] if found or groups.get(name) else [name]
-    if not chosen:
-        cause = f"no phone {missing[0]}" if wanted else "no phone that is named like a vowel"
+    names = [compose(name.strip()) for name in wanted] or ["vowels"]
+    labels = {name: {phone for phone in known if name in (phone, without_prosody(phone))} for name in names}
+    if named := sorted(set().union(*labels.values()) - vowels):
+        # The user has asked for them, so a `y` is a vowel after all, and so is a sign whose name says nothing.
+        manners = dict(zip(sorted(known), sounds_of(sorted(known)), strict=True))
+        vowels |= {
+            phone
+            for phone in named
+            if manners[phone].manner in ("vowel", "unknown") or (phone == "y" and not manners[phone].arpabet)
+        }
+    groups = _groups(known, vowels) if wanted else {"vowels": vowels}
+    found = {name: labels[name] or groups.get(name, set()) for name in names}
+    if not (chosen := set().union(*found.values())):
+        cause = f"no phone {names[0]}" if wanted else "no phone that is named like a vowel"
         raise MlsegError(
             f"{recordings[0].grid}: the marks have {cause}; give --phones some of {','.join(sorted(known))}"
         )
-    if missing:
+    if missing := [name for name in names if not found[name]]:
         log.warning("the marks have no phone %s", ", ".join(missing))
     log.info("measuring %s", " ".join(sorted(set(map(without_prosody, chosen)))))
-    return _Choice(groups["vowels"], chosen)
+    return _Choice(vowels, chosen)
 
 
 def _tokens(marked: Marked, choice: _Choice) -> list[Token]:
@@ -129,24 +138,4 @@ def measure_recordings(
                 waiting[token.speaker].append((token, sound))
         for speaker in finished:
             rows += tabulate(waiting.pop(speaker, []), choice.vowels, settings, choice.moments)
-    return Table(header(settings, choice.moments), in_order(rows))
-
-
-def measure_samples(
-    samples: Array, rate: int, tiers: Tiers, settings: TableSettings | None = None, name: str = "recording"
-) -> Table:
-    """The table for one recording in memory.
-
-    `samples` are one channel, on the 16-bit scale. `tiers` are lists of (start, end, label) by name, as in
-    `read_textgrid(path).tiers`. `name` is the recording's, and the speaker's if the tiers name none.
-    """
-    settings, speakers = settings or TableSettings(), speaker_tiers(tiers)[0]
-    if not speakers:
-        raise MlsegError(f"{name}: none of its tiers ({', '.join(tiers)}) holds phones; call one `phones`")
-    marked = Marked(name, "the audio", name, {speaker or name: own for speaker, own in speakers.items()})
-    choice = _choose([marked], settings.phones)
-    tokens = _tokens(marked, choice)
-    _check_length(marked, tokens, len(samples) / rate)
-    sounds = analyse([np.asarray(samples, np.float32)], rate, _spans(tokens, choice), choice.moments)
-    rows = tabulate(list(zip(tokens, sounds, strict=True)), choice.vowels, settings, choice.moments)
     return Table(header(settings, choice.moments), in_order(rows))

@@ -36,7 +36,8 @@ class TableSettings(Settings, frozen=True, kw_only=True):
     track: Annotated[int, about("Also measure at the middles of this many equal parts of each.", ge=0, le=50)] = 0
     dct: Annotated[int, about("Give this many DCT coefficients of each formant's track.", ge=0, le=20)] = 0
     phones: Annotated[
-        tuple[str, ...], about("The phones to measure: labels, `vowels`, `consonants` or `all`.  [default: vowels]")
+        tuple[str, ...],
+        about("The phones to measure: labels, `all`, or kinds such as `fricatives`.  [default: vowels]"),
     ] = ()
     source: Annotated[
         Literal["joint", "tracker"],
@@ -54,7 +55,7 @@ class TableSettings(Settings, frozen=True, kw_only=True):
 
 
 class Table(NamedTuple):
-    """An empty cell is None. `pandas.DataFrame(table.rows, columns=table.header)` makes a data frame."""
+    """An empty cell is None."""
 
     header: list[str]
     rows: list[list[object]]
@@ -140,7 +141,7 @@ def _speaker_rows(
             *(token.utterance, token.recording, token.speaker, token.word, token.phone),
             *(token.previous, token.next, token.previous_word, token.next_word),
             *(token.start, token.end, round(token.end - token.start, 7), token.confidence),
-            round(float(np.median(voiced)), 1) if len(voiced) else None,
+            round(float(np.median(voiced)), 1) if len(voiced) > (token.phone not in vowels) * len(own.f0) / 2 else None,
             *_cells(points, decimals),
             *(name, token.stress, token.syllable, token.syllables, int(token.overlap)),
             None if math.isnan(outlier) else int(outlier),

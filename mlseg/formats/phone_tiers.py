@@ -55,7 +55,8 @@ def _parse(name: str) -> _Name:
     return _Name("", "")
 
 
-def _spoken(tier: Sequence[Interval]) -> list[Interval]:
+def spoken(tier: Sequence[Interval]) -> list[Interval]:
+    """The intervals that are not pauses, in order of time."""
     labelled = ((float(start), float(end), unicodedata.normalize("NFC", text.strip())) for start, end, text in tier)
     return sorted(entry for entry in labelled if entry[0] < entry[1] and entry[2].lower() not in _PAUSES)
 
@@ -92,7 +93,7 @@ def _seconds(tier: Sequence[Interval]) -> float:
 
 def named_phone_tiers(tiers: Tiers) -> list[str]:
     """The tiers whose names and labels both say that they hold phones. A TextGrid with one is an alignment."""
-    named = {name: _spoken(tier) for name, tier in tiers.items() if _parse(name).kind == "phones"}
+    named = {name: spoken(tier) for name, tier in tiers.items() if _parse(name).kind == "phones"}
     # A transcript's tier may be called `segments` too.
     return [name for name, tier in named.items() if tier and ("phone" in name.lower() or _has_short_labels(tier))]
 
@@ -102,7 +103,7 @@ def transcript_tiers(tiers: Tiers) -> dict[str, str]:
 
     They are those called `transcript`; or else those of no known kind that hold sentences; or else the words.
     """
-    names = {name: _parse(name) for name, tier in tiers.items() if _spoken(tier)}
+    names = {name: _parse(name) for name, tier in tiers.items() if spoken(tier)}
     choices = (
         {name: speaker for name, (kind, speaker) in names.items() if kind == "transcript"},
         {name: name for name in names if not names[name].kind and any(" " in text for _, _, text in tiers[name])},
@@ -119,20 +120,20 @@ def speaker_tiers(
     `phone_tiers` and `word_tiers` name tiers outright. Of two tiers with the phones of the same speech, the first is
     used. A much shorter second tier holds what the speaker's overlapping utterances left no room for, and joins it.
     """
-    spoken = {name: own for name, tier in tiers.items() if (own := _spoken(tier))}
-    names = {name: _parse(name) for name in spoken}
-    unnamed = {name: tier for name, tier in spoken.items() if not names[name].kind and name not in word_tiers}
-    chosen = [name for name in spoken if name in phone_tiers] if phone_tiers else named_phone_tiers(spoken)
+    labelled = {name: own for name, tier in tiers.items() if (own := spoken(tier))}
+    names = {name: _parse(name) for name in labelled}
+    unnamed = {name: tier for name, tier in labelled.items() if not names[name].kind and name not in word_tiers}
+    chosen = [name for name in labelled if name in phone_tiers] if phone_tiers else named_phone_tiers(labelled)
     chosen = chosen if chosen or phone_tiers else _by_content(unnamed)
     phones: dict[str, list[Interval]] = defaultdict(list)
     passed = []
     for name in chosen:
         speaker = names[name].speaker if names[name].kind or len(chosen) == 1 else name
-        if phones[speaker] and _seconds(spoken[name]) > _seconds(phones[speaker]) / 2:
+        if phones[speaker] and _seconds(labelled[name]) > _seconds(phones[speaker]) / 2:
             passed.append(name)
         else:
-            phones[speaker] += spoken[name]
-    others = {name: tier for name, tier in spoken.items() if name not in chosen}
+            phones[speaker] += labelled[name]
+    others = {name: tier for name, tier in labelled.items() if name not in chosen}
     found = {}
     for speaker, own in phones.items():
         words = [name for name in others if names[name] == ("words", speaker) and not word_tiers]

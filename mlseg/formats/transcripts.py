@@ -13,8 +13,7 @@ from mlseg.formats import fave, subtitles
 from mlseg.formats.datadir import as_id
 from mlseg.formats.manifest import table_columns
 from mlseg.formats.notes import split_words as split_words
-from mlseg.formats.phone_tiers import _spoken as spoken
-from mlseg.formats.phone_tiers import named_phone_tiers, transcript_tiers
+from mlseg.formats.phone_tiers import named_phone_tiers, spoken, transcript_tiers
 from mlseg.formats.textgrid import Interval, read_textgrid
 from mlseg.formats.turns import Turn, find_turns
 from mlseg.runtime.errors import MlsegError

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from mlseg.alignment.collection import Gathering, aligning_for_vowels
 from mlseg.alignment.learning import Corrected
-from mlseg.alignment.marked import aligned_pairs, read_marks
+from mlseg.alignment.marked import aligned_pairs, corrected_among, read_marks
 from mlseg.alignment.measuring import measure_recordings
 from mlseg.alignment.sources import Dictionary
 from mlseg.alignment.vowel_table import TableSettings
@@ -46,11 +46,11 @@ def vowels(
 ) -> None:
     """Align DATA into the folder OUT as `align` does, and measure its vowels into OUT/vowels.csv as `measure` does.
 
-    A TextGrid that you have corrected in OUT/textgrids is kept, and is the one measured. Failing that, so is one with
-    a tier of phones beside the recording. The rows of other inputs that were measured into OUT are kept.
+    A TextGrid or ELAN file that you have corrected in OUT is kept, and is the one measured. Failing that, so is a
+    TextGrid with a tier of phones beside the recording. The rows of other inputs that were measured into OUT are kept.
 
     Example:
-      mlseg vowels recordings work/final aligned
+      mlseg vowels recordings english aligned
       mlseg vowels data/all work/final measured --points 25,75 --phones a,e,i,o,u
     """
     if out.suffix.lower() == ".csv":
@@ -70,6 +70,8 @@ def vowels(
                 workers=workers,
             )
         pairs = aligned_pairs(output.folder, data)
+        if own := corrected_among(pairs, output.folder):
+            log.info("measuring your own marks for %d of %d recordings, such as %s", len(own), len(pairs), own[0])
         gathering = Gathering(output, "vowels", [utterance for pair in pairs for utterance in pair.utterances])
         table = measure_recordings(read_marks(pairs, tally), wanted, _part(settings, AudioSettings), workers, tally)
         tally.finish(output)
