@@ -87,8 +87,8 @@ def corrected_grids(folder: Path) -> Callable[[str], list[Path]]:
 
 
 @contextmanager
-def aligning_for_vowels() -> Iterator[None]:
-    """Within this, the running stage writes as `align`, and goes round a corrected TextGrid in place of stopping."""
+def keeping_corrections() -> Iterator[None]:
+    """Within this, the running stage writes as `align`, and goes round a corrected file in place of stopping."""
     run = current_run.set(replace(current_run.get() or Run(), stage="align"))
     keeps = _keeps_corrections.set(True)
     try:

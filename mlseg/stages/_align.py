@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from mlseg.alignment.aligner import Aligner, Stretch
-from mlseg.alignment.collection import Collection, aligning_for_vowels
+from mlseg.alignment.collection import Collection, keeping_corrections
 from mlseg.alignment.labels import AlignSettings, write_labels
 from mlseg.alignment.learning import Corrected, conventions_for
 from mlseg.alignment.sharpening import sharpened
@@ -59,7 +59,7 @@ def align(
             output.path(name)
         conventions = conventions_for(learn_from, model, lexicon, settings, output, workers)
         trained, corpus = read_sources(data, model, lexicon, False, settings, output, workers, tally)
-        with aligning_for_vowels() if learn_from and learn_from.samefile(out) else nullcontext():
+        with keeping_corrections() if learn_from and learn_from.samefile(out) else nullcontext():
             collection = Collection(output, "align", corpus)
         corpus = collection.corpus
         aligner, whole = Aligner(trained, settings.beam, settings.confidence), []

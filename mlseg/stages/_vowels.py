@@ -4,7 +4,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from mlseg.alignment.collection import Gathering, aligning_for_vowels
+from mlseg.alignment.collection import Gathering, keeping_corrections
 from mlseg.alignment.learning import Corrected
 from mlseg.alignment.marked import aligned_pairs, corrected_among, read_marks
 from mlseg.alignment.measuring import measure_recordings
@@ -59,7 +59,7 @@ def vowels(
     with Output(out, "vowels", structs.replace(settings, allow_pipes=False), additive=True) as output:
         output.supersede("vowels.csv")
         output.path("vowels.csv")
-        with aligning_for_vowels():
+        with keeping_corrections():
             align.function(
                 data,
                 model,
