@@ -66,7 +66,7 @@ def add_fonts(figure: Figure) -> set[str]:
             families.append(font.name)
             lacking -= found
     for text in texts if len(families) > 1 else ():
-        text.set_fontfamily(families)
+        text.set_fontfamily([*families, "sans-serif"])
     return lacking
 
 

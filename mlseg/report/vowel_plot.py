@@ -68,6 +68,12 @@ def _limits(tokens: Tokens, summaries: Sequence[_Summary], with_tokens: bool) ->
     return np.array([high + margin, low - margin])
 
 
+def _ticks(low: float, high: float, most: int) -> list[float]:
+    """None is so near an end that its number would reach the next panel."""
+    margin, values = 0.04 * (high - low), MaxNLocator(most, steps=(1, 2, 5, 10)).tick_values(low, high)
+    return [value for value in values if low + margin < value < high - margin]
+
+
 def _spread_out(centres: Array, sizes: Array, low: Array, high: Array) -> Array:
     """Move boxes of these sizes, each pair along the shorter way, until they are apart and within the bounds."""
     places = centres + 1e-6 * np.arange(len(centres))[:, None]
@@ -101,7 +107,7 @@ def _draw_tokens(axes: Axes, tokens: Tokens, rows: Array, width: float) -> None:
             )
 
 
-def _draw_summary(axes: Axes, summary: _Summary, weight: float, is_faint: bool) -> None:
+def _draw_summary(axes: Axes, summary: _Summary, per_point: Array, weight: float, is_faint: bool) -> None:
     colour = _COLOURS[summary.vowel % len(_COLOURS)]
     if summary.covariance is not None:
         variances, directions = np.linalg.eigh(summary.covariance)
@@ -112,7 +118,10 @@ def _draw_summary(axes: Axes, summary: _Summary, weight: float, is_faint: bool) 
         axes.add_artist(ellipse)
     if len(summary.path) > 1:
         axes.plot(*summary.path.T, color=colour, linewidth=1.6 * weight, solid_capstyle="round", zorder=3)
-        before, end = summary.path[-2:]
+        # The head points along as much of the path as it covers, since the last step alone may be mere jitter.
+        end = summary.path[-1]
+        uncovered = summary.path[np.hypot(*((summary.path - end) / per_point).T) > 5 * weight]
+        before = uncovered[-1] if len(uncovered) else summary.path[0]
         head = FancyArrowPatch(before, end, arrowstyle="-|>", shrinkA=0, shrinkB=0, mutation_scale=13 * weight)
         head.set(color=colour, linewidth=0.8 * weight, zorder=3)
         axes.add_artist(head)
@@ -156,7 +165,7 @@ def vowel_plot(tokens: Tokens, settings: PlotSettings) -> Figure:
     summaries = [list(_summarise(tokens, own, settings)) for own in members]
     limits = _limits(tokens, [each for own in summaries for each in own], settings.tokens)
     per_point = (limits[0] - limits[1]) / (72 * np.array([width, height]))
-    ticks = [MaxNLocator(round(width) + 3, steps=(1, 2, 5, 10)).tick_values(*pair) for pair in limits[::-1].T]
+    ticks = [_ticks(low, high, round(width) + 3) for high, low in limits.T]
     for panel, name in enumerate(tokens.panel_names):
         row, column = divmod(panel, columns)
         corner = _MARGIN + np.array([column * (width + _GAP), (rows - 1 - row) * (height + _GAP)])
@@ -175,6 +184,6 @@ def vowel_plot(tokens: Tokens, settings: PlotSettings) -> Figure:
         if settings.tokens:
             _draw_tokens(axes, tokens, members[panel], width)
         for summary in summaries[panel]:
-            _draw_summary(axes, summary, weight, settings.trajectories)
+            _draw_summary(axes, summary, per_point, weight, settings.trajectories)
         _draw_labels(axes, summaries[panel], tokens.vowel_names, per_point, 10.5 * weight)
     return figure
