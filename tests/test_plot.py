@@ -1,5 +1,6 @@
 """`mlseg plot`: vowel plots from a table, and TextGrid tiers under a spectrogram."""
 
+import warnings
 from xml.etree import ElementTree
 
 import numpy as np
@@ -50,7 +51,7 @@ def svg_texts(path):
 
 
 def test_means_and_ellipses_are_those_of_the_tokens_that_are_not_outliers(table):
-    figure = stages.plot(table, level=0.9)
+    figure = stages.plot(table.parent, level=0.9)
     assert isinstance(figure, Figure) and [path.name for path in table.parent.iterdir()] == ["vowels.csv"]
     for axes, speaker in zip(figure.axes, ("s2", "s10"), strict=True):
         assert axes.xaxis_inverted() and axes.yaxis_inverted() and labels(axes).keys() == {*MEANS, speaker}
@@ -136,6 +137,15 @@ def test_one_token_and_odd_names(run, tmp_path):
     assert axes.get_xlim()[0] > 1550 > 1450 > axes.get_xlim()[1] and not axes.findobj(Ellipse)
 
 
+def test_another_font_is_found_for_a_label_that_needs_it(tmp_path, caplog):
+    """Of the fonts that come with matplotlib, only STIX has this sign."""
+    write_table(tmp_path / "odd.csv", ["vowel", "f1_50", "f2_50"], [["\u2a1d", 300, 2300]])
+    figure = stages.plot(tmp_path / "odd.csv")
+    with warnings.catch_warnings(action="error"):  # matplotlib warns of a glyph that it lacks
+        figure.savefig(tmp_path / "odd.png")
+    assert not caplog.text
+
+
 def test_labels_of_merged_vowels_do_not_cover_one_another(tmp_path):
     rows = [*([vowel, 700, 1200] for vowel in ("AA", "AO", "AH", "OW")), ["IY", 300, 2300]]
     write_table(tmp_path / "merged.csv", ["vowel", "f1_50", "f2_50"], rows)
@@ -197,4 +207,7 @@ def test_tiers_are_drawn_at_their_times(run, tmp_path):
     _, under = stages.plot(data, tmp_path / "late.svg", textgrid=grid, tiers=["words confidence", "words"]).axes
     assert labels(under) == {"0.93": pytest.approx((0.4, 0)), "$a$ <b>": pytest.approx((0.4, 1))}
     assert "$a$ <b>" in svg_texts(tmp_path / "late.svg")
+    grid.rename(data / "talk.TextGrid")
+    assert "early" in labels(stages.plot(wav, textgrid=data).axes[1])
+    assert "--textgrid" in run("plot", data / "talk.TextGrid", tmp_path / "no.png", fails=True).stderr
     assert "--scale is for a table" in run("plot", wav, tmp_path / "no.png", "--scale", "bark", fails=True).stderr

@@ -96,7 +96,7 @@ def test_the_worst_come_first_until_they_are_corrected(run, aligned, tmp_path):
 def test_a_long_recording_gives_a_small_page_with_each_speakers_own_sound(run, tmp_path):
     run("review", tones(tmp_path / "talk", 100, channels=2), page := tmp_path / "page.html", "--minutes", 0.25)
     data = data_of(page)
-    assert 10 < sum(len(sound_of(clip)) for clip in data["clips"]) / RATE <= 15 and "of 100 places" in page.read_text()
+    assert 10 < sum(len(sound_of(clip)) for clip in data["clips"]) / RATE <= 15 and " of 100." in page.read_text()
     assert data["places"][0]["words"][1] == ODD_WORDS[3] and "800 ms, but usually 200" in data["places"][0]["reason"]
     for place in data["places"]:
         clip = data["clips"][place["clip"]]
@@ -105,6 +105,17 @@ def test_a_long_recording_gives_a_small_page_with_each_speakers_own_sound(run, t
         spectrum = abs(np.fft.rfft(sound_of(clip)[first:last], RATE))
         assert spectrum.argmax() == 1000 + 20 * (place["span"][0] // 2)
         assert power[first - 16 : first].sum() + power[last : last + 16].sum() < 1e-3 * power[first : first + 16].sum()
+
+
+def test_an_unknown_word_is_doubtful_but_a_note_is_not(run, tmp_path):
+    duration, tiers = read_textgrid(grid := tones(tmp_path / "talk", 8) / "talk.TextGrid")
+    for number, word in ((7, "[laughs]"), (6, "Nguyen")):
+        tiers["Ana - words"][number] = (*(span := tiers["Ana - words"][number][:2]), word)
+        tiers["Ana - phones"][2 * number : 2 * number + 2] = [(*span, "spn")]
+    write_textgrid(grid, duration, tiers)
+    run("review", grid, page := tmp_path / "page.html")
+    reasons = [(place["words"][1], place["reason"]) for place in data_of(page)["places"]]
+    assert reasons[0] == ("Nguyen", "its pronunciation is unknown") and ("[laughs]", "") in reasons[2:]
 
 
 def test_in_a_browser_a_click_plays_the_token_and_shows_it(run, peer, tmp_path):
@@ -119,8 +130,8 @@ def test_in_a_browser_a_click_plays_the_token_and_shows_it(run, peer, tmp_path):
     darkest = """(() => {
         const canvas = document.querySelector('canvas'), column = 0.52 * canvas.width + 28;
         const { data } = canvas.getContext('2d').getImageData(column, 50, 1, canvas.height - 75);
-        const reds = data.filter((_, at) => at % 4 === 0), { x, y } = canvas.getBoundingClientRect();
-        return { x: x + column, y: y + 50 + reds.indexOf(Math.min(...reds)) };
+        const inks = data.filter((_, at) => at % 4 === 3), { x, y } = canvas.getBoundingClientRect();
+        return { x: x + column, y: y + 50 + inks.indexOf(Math.max(...inks)) };
     })()"""
     with browser(peer("chromium"), tmp_path / "profile") as page:
         page.open(path)
@@ -142,11 +153,18 @@ def test_in_a_browser_a_click_plays_the_token_and_shows_it(run, peer, tmp_path):
         assert page.evaluate("played")[:2] == [pytest.approx(each, rel=0.01) for each in ([0.4, 1120], [0.2, 1120])]
         assert page.evaluate("played[2][1]") == pytest.approx(1000 + 20 * (above // 2), abs=5) and above != 12.25
 
+        page.click("#places tr")  # the long word, whose clip goes on to the next
+        page.wait_for("played.length === 4")
+        where = "document.querySelector('.words .chosen').offsetLeft"
+        at_first = page.evaluate(where)
+        page.press("ArrowRight")
+        assert page.evaluate(where) < at_first - 100
+
         page.click("#search")
         page.call("Input.insertText", text="<IMG")
         assert page.evaluate("document.querySelectorAll('#places tr:not([hidden])').length") == 1
         page.press("ArrowDown")
-        page.wait_for("played.length === 4")
+        page.wait_for("played.length === 5")
         assert page.evaluate("document.querySelector('.words .chosen').textContent") == ODD_WORDS[1]
         assert page.evaluate("[document.title, document.querySelectorAll('img, i').length]") == [
             "mlseg review: <i>talk",

@@ -27,7 +27,7 @@ from mlseg.report.doubts import Doubt
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 
-_CONTEXT, _LONGEST_VIEW, _LONGEST_CLIP = 0.7, 10.0, 30.0  # seconds
+_CONTEXT, _LONGEST_VIEW, _LONGEST_CLIP = 0.7, 20.0, 40.0  # seconds
 _CELL = 0.1  # seconds: the unit in which audio is counted
 _CORRECTED_SHARE = 0.2
 _PEAK = 4095  # 13 bits keep the noise 80 dB down, below what a spectrogram shows, and make FLAC a third smaller
@@ -42,7 +42,7 @@ class Clip(NamedTuple):
 
 
 def view_of(doubt: Doubt) -> Span:
-    """What is shown of a place: itself or its beginning, and a little on each side."""
+    """What is kept of a place: itself or its beginning, and a little on each side."""
     start = max(0.0, doubt.start - _CONTEXT)
     return start, min(max(doubt.end, 0) + _CONTEXT, start + _LONGEST_VIEW)
 

@@ -16,6 +16,7 @@ from mlseg.alignment.marked import Marked
 from mlseg.formats.phone_tiers import SpeakerTiers
 from mlseg.formats.table import unescaped
 from mlseg.formats.textgrid import Interval
+from mlseg.language.tokens import is_note
 from mlseg.language.vowels import without_prosody
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.text import read_lines, read_text
@@ -51,7 +52,9 @@ class _Suspect(NamedTuple):
     speaker: str
     start: float
     end: float
+    confidence: float | None
     problem: str
+    rank: int
 
 
 class _Record(NamedTuple):
@@ -59,6 +62,10 @@ class _Record(NamedTuple):
 
     labels: dict[str, set[Interval]]
     suspects: dict[str, list[_Suspect]]
+
+
+def _score(text: str) -> float | None:
+    return float(text) if text.replace(".", "", 1).isdecimal() else None
 
 
 def _read_record(folder: Path) -> _Record:
@@ -69,12 +76,12 @@ def _read_record(folder: Path) -> _Record:
                 name, _, start, length, text, *_ = line.split()
                 record.labels[name].add((float(start), float(start) + float(length), text))
         if (path := folder / "suspects.csv").is_file():
-            for row in csv.DictReader(io.StringIO(read_text(path)), restval=""):
+            for rank, row in enumerate(csv.DictReader(io.StringIO(read_text(path)), restval="")):
                 span = float(row["start"]), float(row["end"])
                 if not 0 <= span[0] <= span[1] < math.inf:
                     raise ValueError
-                suspect = _Suspect(unescaped(row["speaker"]), *span, unescaped(row["problem"]))
-                record.suspects[unescaped(row["recording"])].append(suspect)
+                recording, speaker, problem = (unescaped(row[name]) for name in ("recording", "speaker", "problem"))
+                record.suspects[recording].append(_Suspect(speaker, *span, _score(row["confidence"]), problem, rank))
     except (ValueError, KeyError, csv.Error):
         raise MlsegError(f"{path}: this is not as `mlseg align` wrote it; put it back, or move it away") from None
     return record
@@ -109,32 +116,26 @@ def _context(units: Sequence[Interval], first: int, last: int, start: float, end
     return " ".join(before), " ".join(after)
 
 
-def _confidences(tiers: SpeakerTiers) -> dict[tuple[float, float], float]:
-    scores = {}
-    for start, end, text in tiers.confidences:
-        if text.replace(".", "", 1).isdecimal():
-            scores[start, end] = float(text)
-    return scores
-
-
 def _words(
     recording: str, speaker: str, tiers: SpeakerTiers, usual: dict[str, float], changed: set[Interval]
 ) -> Iterator[Doubt]:
     """A word has been corrected if it is not as `align` wrote it. Its old confidence then says nothing."""
-    units, scores = _units(tiers), _confidences(tiers)
+    units, scores = _units(tiers), {(start, end): _score(text) for start, end, text in tiers.confidences}
     words = [word for word, _ in units]
     for at, (word, phones) in enumerate(units):
         is_corrected = not changed.isdisjoint((word, *phones))
         is_corrected |= bool(scores) and any(phone[:2] not in scores for phone in phones)
-        known = [scores[phone[:2]] for phone in phones if scores and not is_corrected]
+        known = [score for phone in phones if not is_corrected and (score := scores.get(phone[:2])) is not None]
         confidence = sum(known) / len(known) if known else None
         ratios = [(math.log(end - start) - usual[text], text, end - start) for start, end, text in phones]
         ratio, phone, length = max(ratios, key=lambda each: abs(each[0]), default=(0.0, "", 0.0))
         badness, reason = _LENGTH_WEIGHT * abs(ratio) + (1 - confidence if confidence is not None else 0), ""
-        if not phones or any(text in _UNKNOWN for _, _, text in phones):
-            badness, reason = max(badness, 1), "its pronunciation is unknown" if phones else "it has no phones"
+        if is_note(word[2]) and word[2] != "<unk>":  # such as [laughs], which has no sound to be compared with
+            badness, confidence = 0, None
+        elif not phones or any(text in _UNKNOWN for _, _, text in phones):
+            badness, reason = 1, "its pronunciation is unknown" if phones else "it has no phones"
         elif abs(ratio) > math.log(_ODD_LENGTH):
-            reason = f"{phone} lasts {1000 * length:.0f} ms, but usually {1000 * math.exp(usual[phone]):.0f}"
+            reason = f"{phone} lasts {1000 * length:.0f} ms, but usually {1000 * math.exp(usual[phone]):.0f} ms"
         context = _context(words, at, at + 1, *word[:2])
         yield Doubt(recording, speaker, *word, *context, confidence, reason, badness, is_corrected=is_corrected)
 
@@ -148,20 +149,21 @@ def _with_suspects(
         spoken[word.speaker].append(word)
     spans = {speaker: [(word.start, word.end, word.text) for word in own] for speaker, own in spoken.items()}
     edits, replaced = np.array([label[:2] for label in changed]).reshape(-1, 2), set()
-    for speaker, start, end, problem in suspects:
+    for speaker, start, end, confidence, problem, rank in suspects:
         if np.any((edits[:, 0] < end + _NEAR) & (edits[:, 1] > start - _NEAR)):
             continue
         speaker = next(iter(spoken)) if len(spoken) == 1 else speaker
         units = spans.get(speaker, [])
         first, last = (bisect_left(units, time, key=lambda unit: (unit[0] + unit[1]) / 2) for time in (start, end))
         inside = spoken[speaker][first:last] if units else []
-        scores = [word.confidence for word in inside if word.confidence is not None]
         if len(inside) == 1 and abs(inside[0].start - start) + abs(inside[0].end - end) < _NEAR:
             replaced.add(inside[0])
             start, end = inside[0].start, inside[0].end
-        text, confidence = " ".join(word.text for word in inside), sum(scores) / len(scores) if scores else None
-        context = _context(units, first, last, start, end)
-        yield Doubt(recording, speaker, start, end, text, *context, confidence, problem, end - start, is_suspect=True)
+        said = [word.text for word in inside]
+        if len(said) > 2 * _CONTEXT_WORDS + 1:
+            said[_CONTEXT_WORDS:-_CONTEXT_WORDS] = ["\u2026"]
+        text, context = " ".join(said), _context(units, first, last, start, end)
+        yield Doubt(recording, speaker, start, end, text, *context, confidence, problem, -rank, is_suspect=True)
     yield from (word for word in words if word not in replaced)
 
 
@@ -179,7 +181,7 @@ def _changes(marked: Marked, written: set[Interval]) -> set[Interval]:
 
 
 def worst_first(recordings: Sequence[Marked], aligned: Path) -> list[Doubt]:
-    """The suspects of the folder `aligned`, longest first; then the words; and last, those corrected by hand."""
+    """The suspects of the folder `aligned`, in its order; then the words; and last, those corrected by hand."""
     record, usual, doubts = _read_record(aligned), _usual_lengths(recordings), list[Doubt]()
     for marked in recordings:
         changed = _changes(marked, record.labels.get(marked.name, set()))

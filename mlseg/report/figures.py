@@ -56,17 +56,19 @@ def _drawn_by(file: str, characters: set[str]) -> set[str]:
 
 def add_fonts(figure: Figure) -> set[str]:
     """Let the figure's text fall back on any installed fonts that it needs. Returns the characters that none has."""
-    texts = figure.findobj(Text)
-    lacking = {mark for text in texts for mark in text.get_text() if unicodedata.category(mark)[0] not in "CZ"}
-    lacking -= _drawn_by(font_manager.findfont(_FONT), lacking)
-    families = [_FONT]
-    upright = (font for font in font_manager.fontManager.ttflist if font.style == "normal")
-    for font in sorted(upright, key=lambda font: ("Sans" not in font.name, font.name)):
+    needy: dict[Text, set[str]] = {}
+    for text in figure.findobj(Text):
+        marks = {mark for mark in text.get_text() if not mark.isascii() and unicodedata.category(mark)[0] not in "CZ"}
+        if marks and (marks := marks - _drawn_by(font_manager.findfont(text.get_fontproperties()), marks)):
+            needy[text] = marks
+    lacking, families = set[str]().union(*needy.values()), [_FONT]
+    regular = (font for font in font_manager.fontManager.ttflist if (font.style, font.weight) == ("normal", 400))
+    for font in sorted(regular, key=lambda font: ("Sans" not in font.name, font.name)):
         if lacking and "Last" not in font.name and (found := _drawn_by(font.fname, lacking)):  # not Last Resort's boxes
             families.append(font.name)
             lacking -= found
-    for text in texts if len(families) > 1 else ():
-        text.set_fontfamily([*families, "sans-serif"])
+    for text in needy:
+        text.set(fontfamily=[*families, "sans-serif"], fontweight="normal")  # many fonts have no bold
     return lacking
 
 

@@ -5,7 +5,7 @@ const byId = (id) => document.getElementById(id);
 const { rate, frames, clips, places } = JSON.parse(byId("data").textContent);
 const COLOURS = ["#ff6a00", "#0a8cf0", "#00b383"];
 const LEFT = 56, WAVE = 44, AXIS = 20; // the room for the frequency axis, waveform and time axis, in CSS pixels
-const WINDOW_SECONDS = 0.006, RANGE_DB = 55, ROWS = 160, SHORTEST_PLAY = 0.005;
+const WINDOW_SECONDS = 0.006, RANGE_DB = 55, ROWS = 160, SHORTEST_PLAY = 0.005, WIDEST_VIEW = 3.5;
 
 let current = null; // the place that is shown, with its sound and the times in view
 let chosen = 0, player = null, playing = null;
@@ -56,12 +56,18 @@ function soundOf(clip) {
 }
 
 const shareOf = (time) => (time - current.start) / (current.end - current.start);
+const peakOf = (samples) => samples.reduce((most, value) => Math.max(most, Math.abs(value)), 1e-3);
+
+function samplesOf(...times) {
+  return current.sound.getChannelData(0).subarray(...times.map((time) => Math.round((time - current.clip.start) * rate)));
+}
 
 function play(from, to) {
   if (!current) return;
-  const { clip, sound, start, end, peak } = current;
-  [from, to] = to - from < SHORTEST_PLAY ? [start, end] : [Math.max(from, start), Math.min(to, end)];
+  const { clip, sound, start, end } = current;
+  [from, to] = to - from < SHORTEST_PLAY ? [start, end] : [Math.max(from, clip.start), Math.min(to, clip.start + sound.duration)];
   if (to <= from) return;
+  const peak = peakOf(samplesOf(Math.min(from, start), Math.max(to, end)));
   player ??= new AudioContext();
   playing?.stop();
   const source = (playing = new AudioBufferSourceNode(player, { buffer: sound }));
@@ -71,7 +77,7 @@ function play(from, to) {
   const began = player.currentTime, { style } = byId("cursor");
   (function follow() {
     const time = Math.min(to, from + player.currentTime - began);
-    style.display = playing ? "block" : "none";
+    style.display = playing && time >= current.start && time < current.end ? "block" : "none";
     style.left = `calc(${LEFT}px + (100% - ${LEFT}px) * ${shareOf(time)})`;
     if (playing === source) requestAnimationFrame(follow);
   })();
@@ -125,7 +131,7 @@ function drawAxes(pen, x, y, bottom, ceiling) {
 }
 
 function drawWaveform(pen, width) {
-  const { samples, peak } = current;
+  const { samples } = current, peak = peakOf(samples);
   pen.fillStyle = "#39434e";
   for (let column = 0; column < width; column++) {
     const part = samples.subarray((column * samples.length) / width, ((column + 1) * samples.length) / width + 1);
@@ -143,8 +149,8 @@ function drawTracks(pen, x, y) {
       const time = clip.start + frames[0] + frame * (frames[1] - frames[0]);
       if (!hertz || time < start || time > end) return;
       pen.beginPath();
-      pen.arc(x(time), y(hertz), end - start > 4 ? 1.4 : 2.1, 0, 2 * Math.PI);
-      if (end - start <= 4) pen.stroke();
+      pen.arc(x(time), y(hertz), x(time + 0.01) - x(time) > 3.5 ? 2.1 : 1.5, 0, 2 * Math.PI);
+      pen.stroke();
       pen.fill();
     });
   });
@@ -156,7 +162,7 @@ function fitLabels() {
   const sizes = labels.map((label) => [label.offsetWidth, label.parentNode.clientWidth, label.parentNode.clientHeight]);
   labels.forEach(({ style }, at) => {
     const [length, width, height] = sizes[at], across = (width - 3) / length;
-    const upright = Math.min((height - 2) / length, width / 12), isTurned = across < 0.7 && upright > across;
+    const upright = Math.min((height - 2) / length, width / 12), isTurned = across < 0.7 && upright > across && length > 12;
     style.transform = `rotate(${isTurned ? -90 : 0}deg) scale(${Math.max(0.5, Math.min(1, isTurned ? upright : across))})`;
   });
 }
@@ -170,8 +176,9 @@ function draw() {
   Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
   pen.scale(devicePixelRatio, devicePixelRatio);
   const [left, right] = [Math.max(place.span[0], start), Math.min(place.span[1], end)].map(x);
-  pen.fillStyle = "#fff4d1";
-  pen.fillRect(left, 0, right - left, height);
+  pen.fillStyle = "#ffe9a8";
+  pen.fillRect(left, 0, Math.max(0, right - left), WAVE);
+  pen.fillRect(left, bottom, Math.max(0, right - left), AXIS);
   pen.drawImage(spectrogram(samples, Math.min(inner, 1400), ceiling), LEFT, WAVE, inner, bottom - WAVE);
   drawWaveform(pen, inner);
   pen.fillStyle = "#1747b5";
@@ -182,7 +189,7 @@ function draw() {
     }
   }
   pen.fillStyle = "#b3261e";
-  if (right - left < 2) pen.fillRect(left - 1, 0, 3, height);
+  if (right >= left && right - left < 2) pen.fillRect(left - 1, 0, 3, height);
   if (byId("tracks").checked) drawTracks(pen, x, y);
   drawAxes(pen, x, y, bottom, ceiling);
   fitLabels();
@@ -212,6 +219,23 @@ function showTiers() {
   }
 }
 
+// Show so many seconds from this time on, or as near to that as the clip has.
+function look(from, seconds) {
+  const { place, clip, sound } = current, last = clip.start + sound.duration;
+  const start = Math.max(clip.start, Math.min(from, last - seconds)), end = Math.min(start + seconds, last);
+  const tiers = clip.tiers
+    .map((tier) => ({ ...tier, labels: tier.labels.filter((label) => label[1] > start && label[0] < end) }))
+    .filter((tier) => tier.labels.length)
+    .sort((a, b) => (b.speaker === place.speaker) - (a.speaker === place.speaker));
+  Object.assign(current, { start, end, tiers, samples: samplesOf(start, end) });
+  byId("earlier").disabled = start < clip.start + 0.01;
+  byId("later").disabled = end > last - 0.01;
+  showTiers();
+  draw();
+}
+
+const shift = (share) => current && look(current.start + share * (current.end - current.start), current.end - current.start);
+
 async function show(number, aloud) {
   const place = places[number], clip = clips[place.clip];
   rows[chosen].removeAttribute("aria-selected");
@@ -226,22 +250,16 @@ async function show(number, aloud) {
   const [from, to] = place.span.map((time) => time.toFixed(3));
   byId("file").textContent = `${place.speaker}, from ${from} to ${to} s in ${clip.grid}`;
   if (!sound) return;
-  const start = place.view[0], end = Math.min(place.view[1], clip.start + sound.duration);
-  const samples = sound.getChannelData(0).subarray(...[start, end].map((time) => Math.round((time - clip.start) * rate)));
-  const tiers = clip.tiers
-    .map((tier) => ({ ...tier, labels: tier.labels.filter((label) => label[1] > start && label[0] < end) }))
-    .filter((tier) => tier.labels.length)
-    .sort((a, b) => (b.speaker === place.speaker) - (a.speaker === place.speaker));
-  const peak = samples.reduce((most, value) => Math.max(most, Math.abs(value)), 1e-3);
-  current = { place, clip, sound, samples, peak, tiers, start, end };
+  current = { place, clip, sound };
   playing?.stop();
-  showTiers();
-  draw();
+  look(place.view[0], Math.min(Math.min(place.view[1], clip.start + sound.duration) - place.view[0], WIDEST_VIEW));
   if (aloud) play(...place.span);
 }
 
 byId("play").onclick = () => current && play(...current.place.span);
 byId("context").onclick = () => current && play(current.start, current.end);
+byId("earlier").onclick = () => shift(-0.6);
+byId("later").onclick = () => shift(0.6);
 byId("canvas").onclick = byId("play").onclick;
 byId("tracks").onchange = byId("ceiling").onchange = onresize = draw;
 
@@ -253,14 +271,15 @@ byId("search").oninput = ({ target }) => {
 
 onkeydown = (event) => {
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  const button = { " ": event.shiftKey ? "context" : "play", ArrowLeft: "earlier", ArrowRight: "later" }[event.key];
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return;
   if (step) {
     const next = rows.findIndex((row, number) => !row.hidden && (number > chosen || rows[chosen].hidden));
     const number = step > 0 ? next : rows.findLastIndex((row, at) => !row.hidden && at < chosen);
     if (number >= 0) show(number, true);
     event.target.blur();
-  } else if (event.key === " " && !event.target.matches("input")) {
-    byId(event.shiftKey ? "context" : "play").onclick();
+  } else if (button && !event.target.matches("input")) {
+    byId(button).click();
   } else return;
   event.preventDefault();
 };

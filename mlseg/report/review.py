@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from xml.etree.ElementTree import Element
 
@@ -50,18 +50,21 @@ def _place(doubt: Doubt, clip: int) -> dict[str, object]:
     }
 
 
-def _summary(shown: Sequence[Doubt], total: int, left_out: int) -> str:
-    suspects, corrected = sum(doubt.is_suspect for doubt in shown), sum(doubt.is_corrected for doubt in shown)
-    parts = {
-        f"All {total:,} places, worst first."
-        if len(shown) == total
-        else f"{len(shown):,} of {total:,} places, worst first.": True,
-        f"Suspect: {suspects:,}.": suspects,
-        f"Corrected by hand, and listed last: {corrected:,}.": corrected,
-        "With no confidences, the order is by the lengths of the phones.": all(d.confidence is None for d in shown),
-        f"Recordings that could not be read: {left_out:,}.": left_out,
+def _summary(shown: Sequence[Doubt], doubts: Sequence[Doubt], unread: int) -> str:
+    def count(test: Callable[[Doubt], bool]) -> str:
+        own, total = sum(map(test, shown)), sum(map(test, doubts))
+        return f"{own:,} of {total:,}" if own < total else f"{total:,}" if total else ""
+
+    counts = {
+        "Places, worst first": count(lambda _: True),
+        "Suspect": count(lambda doubt: doubt.is_suspect),
+        "Corrected by hand, and listed last": count(lambda doubt: doubt.is_corrected),
+        "Recordings that could not be read": f"{unread:,}" if unread else "",
     }
-    return " ".join(text for text, applies in parts.items() if applies)
+    sentences = [f"{name}: {number}." for name, number in counts.items() if number]
+    if all(doubt.confidence is None for doubt in doubts):
+        sentences.append("With no confidences, the order is by the lengths of the phones.")
+    return " ".join(sentences)
 
 
 def _list() -> Element:
@@ -78,7 +81,9 @@ def _viewer() -> Element:
         "div",
         tag("button", "\u25b6 Token", id="play"),
         tag("button", "\u25b6 In context", id="context"),
-        tag("label", tag("input", type="checkbox", id="tracks", checked=""), " Formants"),
+        tag("button", "\u2190", id="earlier", aria_label="Earlier"),
+        tag("button", "\u2192", id="later", aria_label="Later"),
+        tag("label", tag("input", type="checkbox", id="tracks", checked=""), " F1 to F3"),
         tag("select", *ceilings, id="ceiling", aria_label="Highest frequency"),
         tag("output", id="pointer"),
         id="controls",
@@ -86,8 +91,8 @@ def _viewer() -> Element:
     picture = tag("div", tag("canvas", id="canvas", role="img", aria_label="Spectrogram"), tag("div", id="cursor"))
     picture.set("id", "picture")
     keys = (
-        "Click a word or phone to hear it. \u2191 and \u2193 go to the previous and next place, Space plays it, and "
-        "Shift+Space plays its context. The dots are F1 to F3."
+        "Click a word or phone to hear it. Keys: \u2191 \u2193 previous and next place, \u2190 \u2192 earlier and "
+        "later, Space token, Shift+Space context."
     )
     return tag(
         "section",
@@ -119,7 +124,7 @@ def review_page(
     }
     # With no `<` in it, no label can end the element that holds it.
     inert = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    summary = _summary(shown, len(doubts), len(tally.failed))
+    summary = _summary(shown, doubts, len(tally.failed))
     header = tag(
         "header", tag("h1", title), tag("p", summary, class_="note"), tag("noscript", "This needs JavaScript.")
     )

@@ -44,9 +44,9 @@ def _label(axes: Axes, x: float, row: int, text: str, room: float, height: float
     """A label that is wider than its `room`, in points, is made smaller, then turned on its side, then shortened."""
     text = shown(text, 400)
     width, rotation = max(text_width(text), 0.6), 0
-    if width * _SMALLEST > room and height > room:
-        if room < 0.6 * _SMALLEST:
-            return
+    if room < 0.5 * _SMALLEST:
+        return
+    if width * _SMALLEST > room and height > room and len(text) > 1:
         room, rotation = min(height, (_SMALLEST + 1) * width), 90
     if width * _SMALLEST > room:
         text = shown(text, int(len(text) * room / (width * _SMALLEST)) - 1)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec.structs import fields
 
+from mlseg.corpus.readers import FolderSettings
 from mlseg.features.audio import audio_info, read_audio, utterances_from_files
 from mlseg.formants.spectra import RATE
 from mlseg.formants.tracker import track_utterance
@@ -32,8 +33,12 @@ def _check_options(source: Path, is_table: bool, settings: PlotSettings, **other
 
 
 def _find_grid(utterance: Utterance, given: Path | None, tiers: tuple[str, ...]) -> Path | None:
+    from mlseg.alignment.marked import find_pairs
+
     if tiers == ("none",):
         return None
+    if given and given.is_dir():
+        return find_pairs(Path(utterance.audio), given, FolderSettings(), log.warning)[0].grid
     grid = given or textgrid_beside(Path(utterance.audio))
     if tiers and grid is None:
         raise MlsegError(f"{utterance.audio}: there is no TextGrid beside it; name one with --textgrid")
@@ -73,7 +78,9 @@ def plot(
     picture: Path | None = None,
     *,
     utterance: Annotated[str | None, "The utterance to draw, if SOURCE is a data directory."] = None,
-    textgrid: Annotated[Path | None, "The TextGrid to draw.  [default: any beside the audio]"] = None,
+    textgrid: Annotated[
+        Path | None, "The TextGrid to draw, or a folder that has it.  [default: any beside the audio]"
+    ] = None,
     settings: PlotSettings,
 ) -> "Figure":
     """Draw the vowels of a table from `measure` or `vowels`; or a spectrogram of an audio file or a data directory.
@@ -85,7 +92,7 @@ def plot(
     Example:
       mlseg plot vowels.csv vowels.png
       mlseg plot vowels.csv glides.pdf --scale lobanov --panels none --vowels AY,AW,OY --trajectories
-      mlseg plot hello.wav hello.png --textgrid aligned/textgrids/hello.TextGrid
+      mlseg plot hello.wav hello.png --textgrid aligned
       mlseg plot data/test one.pdf --utterance an407-fcaw-b --start 0.5 --seconds 2
     """
     from mlseg.report.figures import add_fonts, plot_style, save_figure
@@ -93,6 +100,10 @@ def plot(
 
     if picture and picture.suffix.lower() not in _FORMATS:
         raise MlsegError(f"{picture}: a picture's name must end in one of {', '.join(_FORMATS)}")
+    if source.suffix.lower() == ".textgrid":
+        raise MlsegError(f"{source}: name the recording, and give this with --textgrid")
+    if (source / "vowels.csv").is_file() and not (source / "wav.scp").is_file():
+        source /= "vowels.csv"
     is_table = source.suffix.lower() in TABLES + SPREADSHEETS and not source.is_dir()
     _check_options(source, is_table, settings, utterance=utterance, textgrid=textgrid)
     with plot_style():
