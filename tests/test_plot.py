@@ -122,7 +122,7 @@ def test_a_table_that_was_saved_again_gives_the_same_tokens(table, encoding, for
 def test_each_format_is_written_and_labels_stay_text(run, table):
     for form, start in {"png": b"\x89PNG", "pdf": b"%PDF", "svg": b"<?xml"}.items():
         result = run("plot", table, picture := table.with_suffix(f".{form}"), "--speakers", "s2")
-        assert picture.read_bytes().startswith(start) and not result.output
+        assert picture.read_bytes().startswith(start) and not result.stdout
     assert {*MEANS, "s2", "F1 (Hz)"} <= svg_texts(picture) and b"/Type3" not in table.with_suffix(".pdf").read_bytes()
     run("plot", table, fails=True)
 
@@ -143,7 +143,7 @@ def test_another_font_is_found_for_a_label_that_needs_it(tmp_path, caplog):
     figure = stages.plot(tmp_path / "odd.csv")
     with warnings.catch_warnings(action="error"):  # matplotlib warns of a glyph that it lacks
         figure.savefig(tmp_path / "odd.png")
-    assert not caplog.text
+    assert "no installed font" not in caplog.text
 
 
 def test_labels_of_merged_vowels_do_not_cover_one_another(tmp_path):
@@ -154,6 +154,11 @@ def test_labels_of_merged_vowels_do_not_cover_one_another(tmp_path):
     cores = [box.expanded(0.9, 0.7) for box in boxes.values()]
     assert [core.count_overlaps(cores) for core in cores] == [1] * 5
     assert all(axes.bbox.contains(*corner) for core in cores for corner in core.corners())
+
+
+def test_a_speaker_with_nothing_measured_is_named(tmp_path, caplog):
+    (tmp_path / "gaps.csv").write_text("speaker,vowel,f1,f2\nana,a,700,1200\nluis,a,,1100\n")
+    assert len(stages.plot(tmp_path / "gaps.csv").axes) == 1 and "no panel for luis" in caplog.text
 
 
 def test_a_large_table_makes_a_small_vector_file(tmp_path):

@@ -165,7 +165,7 @@ def vowel_plot(tokens: Tokens, settings: PlotSettings) -> Figure:
     summaries = [list(_summarise(tokens, own, settings)) for own in members]
     limits = _limits(tokens, [each for own in summaries for each in own], settings.tokens)
     per_point = (limits[0] - limits[1]) / (72 * np.array([width, height]))
-    ticks = [_ticks(low, high, round(width) + 3) for high, low in limits.T]
+    ticks = [_ticks(low, high, round(width) + more) for (high, low), more in zip(limits.T, (3, 4), strict=True)]
     for panel, name in enumerate(tokens.panel_names):
         row, column = divmod(panel, columns)
         corner = _MARGIN + np.array([column * (width + _GAP), (rows - 1 - row) * (height + _GAP)])

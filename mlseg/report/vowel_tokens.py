@@ -18,6 +18,7 @@ from mlseg.language.vowels import marked_stress, without_prosody
 from mlseg.report.plot_settings import PlotSettings
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
+from mlseg.runtime.progress import log
 from mlseg.runtime.text import read_text
 
 TABLES = (".csv", ".tsv", ".txt")
@@ -220,10 +221,14 @@ def read_tokens(path: Path, settings: PlotSettings) -> Tokens:
     kept = _among(path, "vowel", settings.vowels, vowels, pooled, written)
     kept &= _among(path, "speaker", settings.speakers, names("speaker"))
     kept &= _with_stress(path, settings.stress, names("stress"), written) if settings.stress else True
-    kept &= ~np.isnan(values[:, 0]).any(axis=1) & (vowels != "")
+    chosen, kept = kept, kept & ~np.isnan(values[:, 0]).any(axis=1) & (vowels != "")
     if not kept.any():
         raise MlsegError(f"{path}: none of the chosen tokens has both {at_point[0]} and {at_point[1]}")
     panel_names, panel = _numbered(path, names(by)[kept], _MOST_PANELS, "panels", "give --speakers or --panels none")
     vowel_names, vowel = _numbered(path, vowels[kept], _MOST_VOWELS, "vowels", "give --vowels")
     is_outlier = np.isin(np.char.lower(names("outlier")), _MARKED)
+    if lost := sorted(set(names(by)[chosen].tolist()).difference(panel_names), key=_natural):
+        log.warning("%s: there is no panel for %s, with no %s and %s", path, _listed(lost), *at_point)
+    counts = kept.sum(), (kept & is_outlier).sum(), (chosen & ~kept).sum()
+    log.info("plot: %d tokens, of which %d are outliers; %d more lack a formant or a label", *counts)
     return Tokens(panel_names, vowel_names, panel, vowel, is_outlier[kept], values[kept, 0], values[kept, 1:])
