@@ -110,5 +110,6 @@ dir=$work                                     # gets data/dev, data/fit, lang an
 lexicon=${lexicon:-} add=${add:-} lm=${lm:-} grammar=${grammar:-} text=${text:-}
 lm_is_unseen=false                            # whether $lm is new to the held-out speakers' text
 test_text=''                                  # test transcripts that $text must not give away
+start=--no-ready                              # a flat start, as every comparison with Kaldi needs
 side_branch=true                              # whether the baselines include the multiple-level HMM
 hold_out=(--config "$conf/hold-out.yaml")     # which training speakers to choose weights on

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import structs
 
-from mlseg.alignment.retraining import FEWEST_FRAMES, ROUNDS, retrained
+from mlseg.alignment.retraining import FEWEST_FRAMES, retrained
 from mlseg.corpus.bandwidth import native_rates, warn_if_muffled, warn_if_narrow
 from mlseg.corpus.corpus import Corpus
 from mlseg.corpus.encoded import with_encoded_audio
@@ -21,7 +21,7 @@ from mlseg.formats.datadir import Utterance, read_data
 from mlseg.language.lexicon import read_lexicon
 from mlseg.model.model import Model, model_folder, read_model
 from mlseg.model.ready import read_ready_model
-from mlseg.model.ready_words import ANY, for_phones, ready_for, ready_name
+from mlseg.model.ready_words import ANY, for_phones, has_ready_features, ready_for, ready_name
 from mlseg.model.vocabulary import with_broad_noise, with_lexicon, with_new_words
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
@@ -35,13 +35,16 @@ Dictionary = Annotated[Path | None, "More words, or other pronunciations. For `a
 _TELEPHONE_RATE = 8000  # the ready model was also trained on speech of this bandwidth
 
 
-class SourceSettings(FolderSettings, frozen=True, kw_only=True):
+class ReadingSettings(FolderSettings, frozen=True, kw_only=True):
     channel: Channel = None
     allow_pipes: Annotated[bool, about("Run the shell commands in a data directory's wav.scp.")] = False
     beam: Annotated[float, about("Search beam, in log-likelihood; widened if it loses the path.", gt=0)] = (
         ALIGNMENT_BEAM
     )
     as_phones: Annotated[bool, about("The transcripts are phones, with spaces between them.")] = False
+
+
+class SourceSettings(ReadingSettings, frozen=True, kw_only=True):
     sharpen: Annotated[bool, about("Move each boundary to the sharpest change of sound near it.")] = True
 
 
@@ -58,7 +61,7 @@ def _analyse(features: MfccSettings, formants: bool, utterance: Utterance) -> Pi
         return str(error)
 
 
-def _utterances(data: Path, settings: SourceSettings, output: Output, stage: str) -> list[Utterance]:
+def _utterances(data: Path, settings: ReadingSettings, output: Output, stage: str) -> list[Utterance]:
     unmatched: list[str] = []
     utterances = read_data(data) if (data / "wav.scp").is_file() else folder.read(data, settings, unmatched.append)
     folder.list_unmatched(output, unmatched, f"{stage}.unmatched")
@@ -72,7 +75,7 @@ def _from_audio(
     model: Model,
     is_ready: bool,
     formants: bool,
-    settings: SourceSettings,
+    settings: ReadingSettings,
     output: Output,
     workers: Workers,
     tally: Tally,
@@ -98,22 +101,17 @@ def _from_audio(
     return corpus
 
 
-def _has_features_of(model: Model, data: Path) -> bool:
-    made_with = read_feature_settings(data)
-    return made_with is not None and structs.replace(made_with, channel=None, allow_pipes=False) == model.features
-
-
-def read_sources(
+def read_known(
     data: Path,
     model: Path,
     lexicon: Path | None,
     formants: bool,
-    settings: SourceSettings,
+    settings: ReadingSettings,
     output: Output,
     workers: Workers,
     tally: Tally,
 ) -> tuple[Model, Corpus]:
-    """DATA's own archives are used if it has them. Otherwise the model's features are computed, and not kept."""
+    """The model with the words of DATA, and its corpus. Features that DATA lacks are computed, and not kept."""
     name = ready_name(model)
     trained = read_ready_model() if name else read_model(model_folder(model))
     if lexicon is not None and settings.as_phones:
@@ -122,7 +120,11 @@ def read_sources(
     if lexicon and not name:
         trained = with_lexicon(trained, lexicon)
     has_all = (data / "feats.scp").is_file() and (not formants or (data / "formants.scp").is_file())
-    if is_stored := has_all and settings.channel is None and (not name or _has_features_of(trained, data)):
+    if (
+        is_stored := has_all
+        and settings.channel is None
+        and (not name or has_ready_features(read_feature_settings(data)))
+    ):
         corpus = read_corpus(data, workers, tally, formants=formants, text=True)
     else:
         corpus = _from_audio(data, trained, bool(name), formants, settings, output, workers, tally)
@@ -142,7 +144,21 @@ def read_sources(
         new.report(output, f"{tally.stage}.guessed", f"{tally.stage}.missing", "--lexicon")
     else:
         trained = with_new_words(trained, sentences, output, tally.stage)
-    trained = with_broad_noise(trained)
-    if name == ANY and sum(item.kept_frames for item in corpus.items) >= FEWEST_FRAMES:
-        trained = retrained(trained, corpus, ROUNDS, settings.beam, output.scratch, workers)
     return trained, corpus
+
+
+def read_sources(
+    data: Path,
+    model: Path,
+    lexicon: Path | None,
+    formants: bool,
+    settings: ReadingSettings,
+    output: Output,
+    workers: Workers,
+    tally: Tally,
+) -> tuple[Model, Corpus]:
+    """The same, with the model ready to align: `any` is first retrained on the corpus."""
+    trained, corpus = read_known(data, model, lexicon, formants, settings, output, workers, tally)
+    if ready_name(model) == ANY and sum(item.kept_frames for item in corpus.items) >= FEWEST_FRAMES:
+        trained = retrained(trained, corpus, settings.beam, output.scratch, workers)
+    return with_broad_noise(trained), corpus

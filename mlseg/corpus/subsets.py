@@ -107,7 +107,8 @@ class SubsetSettings(Settings, frozen=True):
     allow_pipes: Annotated[bool, about("Run the commands in wav.scp, if --max-minutes needs their lengths.")] = False
 
 
-def _timer(data: Path, allow_pipes: bool) -> Callable[[Utterance], float]:
+def timer(data: Path, allow_pipes: bool) -> Callable[[Utterance], float]:
+    """A function that gives the seconds in an utterance of the directory."""
     features = read_index(data / "feats.scp") if (data / "feats.scp").exists() else {}
 
     @functools.cache
@@ -141,7 +142,7 @@ def divide(data: Path, settings: SubsetSettings) -> tuple[list[Utterance], list[
     """What is taken, and the rest. Speakers named in the settings bound both when a share is held out."""
     everything = read_data(data)
     taken = _by_speaker(data, everything, settings)
-    seconds, limit = _timer(data, settings.allow_pipes), 60 * settings.max_minutes
+    seconds, limit = timer(data, settings.allow_pipes), 60 * settings.max_minutes
     whole_speakers = bool(settings.speakers or settings.exclude_speakers)
     if settings.hold_out and taken:
         everything = taken

@@ -5,7 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
+from mlseg.features.cepstra import MfccSettings
 from mlseg.language.any_language import any_vocabulary, phone_vocabulary, read_sounds
 from mlseg.language.english import english_lexicon
 from mlseg.language.lexicon import Lexicon
@@ -22,6 +24,11 @@ _PHONES_WITHOUT_PAUSE = 1000.0
 def ready_name(model: Path) -> str | None:
     """`english` or `any`, if that is what is given as a model and there is no folder of that name."""
     return str(model) if str(model) in (ENGLISH, ANY) and not model.is_dir() else None
+
+
+def has_ready_features(settings: MfccSettings | None) -> bool:
+    plain = settings and structs.replace(settings, channel=None, allow_pipes=False)
+    return plain == read_ready_model().features
 
 
 def _with_every_phone(lexicon: Lexicon, phones: Sequence[str]) -> Lexicon:

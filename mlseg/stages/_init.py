@@ -13,6 +13,7 @@ from mlseg.runtime.workers import Workers
 from mlseg.training.em import Trainer
 from mlseg.training.flat import flat_start
 from mlseg.training.start import check_settings, rebuild
+from mlseg.training.transfer import ready_start
 
 
 @stage(source="data", writes="model")
@@ -22,15 +23,16 @@ def init(
     *,
     lang: Annotated[Path | None, "Start flat, with the lexicon in this folder from `mlseg lang`."] = None,
     earlier: Annotated[Path | None, "Start from this model's lexicon and alignments."] = None,
+    ready: Annotated[bool, "With --lang, get the first alignments from the ready model, `any`."] = False,
     keep_tree: Annotated[bool, "Use the earlier model's tree, so that the two can share a graph."] = False,
     settings: ModelSettings,
     workers: Workers,
 ) -> None:
     """Make a first model from the features, formants and transcripts in DATA, in the folder MODEL.
 
-    With --lang, a monophone HMM is trained from nothing to get the first alignments. With --earlier, they come from
-    that model, and so do its speaker transforms if both use the same projection, of the same size, and no encoder.
-    The settings say what model to make.
+    With --lang, a monophone HMM is trained from nothing to get the first alignments, unless --ready is given and the
+    ready model suits the features and the phones. With --earlier, they come from that model, and so do its speaker
+    transforms if both use the same projection, of the same size, and no encoder. The settings say what model to make.
 
     Example:
       mlseg init data/train exp/hmm0 --lang lang --config conf/models/hmm-full.yaml
@@ -38,6 +40,8 @@ def init(
     """
     if (lang is None) == (earlier is None):
         raise MlsegError("give either --lang, for a flat start, or --earlier")
+    if ready and lang is None:
+        raise MlsegError("--ready needs --lang, and cannot go with --earlier")
     check_settings(settings)
     tally = Tally("init")
     with Output(model, "init", settings) as output:
@@ -45,6 +49,7 @@ def init(
         if earlier is not None:
             trainer = Trainer(read_model(earlier), corpus, workers, output.scratch)
         elif lang is not None:
-            trainer = flat_start(corpus, read_lang(lang), workers, output.scratch)
+            start = corpus, read_lang(lang), workers, output.scratch
+            trainer = (ready and ready_start(*start)) or flat_start(*start)
         trainer.take_up(earlier)
         rebuild(trainer, settings, keep_tree).save(output, tally)

@@ -1,0 +1,64 @@
+from pathlib import Path
+from typing import Annotated
+
+from mlseg.corpus.subsets import timer
+from mlseg.formats.datadir import Utterance, read_data, write_data
+from mlseg.runtime.errors import MlsegError
+from mlseg.runtime.output import Output
+from mlseg.runtime.progress import Tally, log
+from mlseg.runtime.settings import Settings, about
+from mlseg.runtime.stage import stage
+from mlseg.runtime.workers import Workers
+
+
+class CutSettings(Settings, frozen=True, kw_only=True):
+    longest: Annotated[float, about("An utterance of more seconds than this is cut.", ge=10)] = 30.0
+    allow_pipes: Annotated[bool, about("Run the shell commands in wav.scp.")] = False
+
+
+def _pieces(
+    long: list[Utterance], model: Path, lexicon: Path | None, allow_pipes: bool, output: Output, workers: Workers
+) -> list[Utterance]:
+    from mlseg.alignment.aligner import Aligner
+    from mlseg.alignment.cutting import short_utterances
+    from mlseg.alignment.sources import SourceSettings, read_sources
+
+    settings, tally, folder = SourceSettings(allow_pipes=allow_pipes), Tally("cut"), output.scratch / "long"
+    with Output(folder, "long", None) as inner:
+        write_data(inner, long)
+    trained, corpus = read_sources(folder, model, lexicon, False, settings, output, workers, tally)
+    aligned = Aligner(trained, settings.beam, False).align(corpus, output.scratch, workers, tally)
+    pieces = [piece for stretches in aligned for piece in short_utterances(stretches, trained.lexicon)]
+    tally.finish(output)
+    written = sum(len(trained.lexicon.divide(utterance.words or ())) for utterance in long)
+    kept = sum(len(piece.words or ()) for piece in pieces)
+    log.info("cut: %d long utterances became %d, with %d of their %d words", len(long), len(pieces), kept, written)
+    return pieces
+
+
+@stage(source="data", writes="out", always_runs=True)
+def cut(
+    data: Path,
+    model: Path,
+    out: Path,
+    *,
+    lexicon: Annotated[Path | None, "As for `align`."] = None,
+    settings: CutSettings,
+    workers: Workers,
+) -> None:
+    """Copy the data directory DATA to OUT, with each long utterance cut at its pauses into ones of a few seconds.
+
+    Long utterances are aligned by MODEL, which may be `english` or `any`. Speech that the transcript lacks is left
+    out, and so is text that was not heard. The audio stays where it is.
+
+    Example:
+      mlseg cut data/interview any data/all
+    """
+    if data.resolve() == out.resolve():
+        raise MlsegError(f"{out}: DATA and OUT must be different folders")
+    utterances, seconds = read_data(data), timer(data, settings.allow_pipes)
+    long = [each for each in utterances if each.words and each.audio and seconds(each) > settings.longest]
+    with Output(out, "cut", None) as output:
+        pieces = _pieces(long, model, lexicon, settings.allow_pipes, output, workers) if long else []
+        gone = {each.id for each in long}
+        write_data(output, [*(each for each in utterances if each.id not in gone), *pieces])
