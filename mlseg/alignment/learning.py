@@ -186,7 +186,7 @@ def _aligned(
         write_data(output, utterances)
     tally, audio = Tally("learn"), AudioSettings(settings.channel)
     with Output(scratch / "aligned", "learn", None) as output:
-        trained, corpus = read_sources(scratch / "data", model, lexicon, False, settings, output, workers, tally)
+        trained, corpus = read_sources(scratch / "data", model, lexicon, settings, output, workers, tally)
         phones = as_phones(trained.lexicon.phones)
         for stretches in Aligner(trained, settings.beam, False).align(corpus, output.scratch, workers, tally):
             if len(stretches) == 1 and (passage := next(passages(stretches, phones, audio))):

@@ -48,15 +48,9 @@ class SourceSettings(ReadingSettings, frozen=True, kw_only=True):
     sharpen: Annotated[bool, about("Move each boundary to the sharpest change of sound near it.")] = True
 
 
-def _analyse(features: MfccSettings, formants: bool, utterance: Utterance) -> Piece | str:
+def _analyse(features: MfccSettings, utterance: Utterance) -> Piece | str:
     try:
-        piece = Piece(utterance, utterance_cepstra(utterance, features))
-        if not formants:
-            return piece
-        from mlseg.formants.tracker import FormantSettings, track_utterance
-
-        settings = FormantSettings(channel=features.channel, allow_pipes=features.allow_pipes)
-        return piece._replace(tracks=track_utterance(utterance, settings, features.rate))
+        return Piece(utterance, utterance_cepstra(utterance, features))
     except MlsegError as error:
         return str(error)
 
@@ -74,7 +68,6 @@ def _from_audio(
     data: Path,
     model: Model,
     is_ready: bool,
-    formants: bool,
     settings: ReadingSettings,
     output: Output,
     workers: Workers,
@@ -88,7 +81,7 @@ def _from_audio(
     warn_if_narrow({audio: rate for audio, rate in rates.items() if not is_ready or rate < _TELEPHONE_RATE}, features)
 
     def pieces() -> Iterator[Piece]:
-        results = progress(workers.map(partial(_analyse, features, formants), utterances), len(utterances), "reading")
+        results = progress(workers.map(partial(_analyse, features), utterances), len(utterances), "reading")
         for utterance, piece in zip(utterances, results, strict=True):
             if isinstance(piece, str) or utterance.words is None:
                 tally.fail(utterance.id, piece if isinstance(piece, str) else f"{data}: has no transcript in `text`")
@@ -105,7 +98,6 @@ def read_known(
     data: Path,
     model: Path,
     lexicon: Path | None,
-    formants: bool,
     settings: ReadingSettings,
     output: Output,
     workers: Workers,
@@ -119,15 +111,11 @@ def read_known(
     given = read_lexicon(lexicon, keep_stress=True) if lexicon and name else None
     if lexicon and not name:
         trained = with_lexicon(trained, lexicon)
-    has_all = (data / "feats.scp").is_file() and (not formants or (data / "formants.scp").is_file())
-    if (
-        is_stored := has_all
-        and settings.channel is None
-        and (not name or has_ready_features(read_feature_settings(data)))
-    ):
-        corpus = read_corpus(data, workers, tally, formants=formants, text=True)
+    has_features = (data / "feats.scp").is_file() and settings.channel is None
+    if is_stored := has_features and (not name or has_ready_features(read_feature_settings(data))):
+        corpus = read_corpus(data, workers, tally, text=True)
     else:
-        corpus = _from_audio(data, trained, bool(name), formants, settings, output, workers, tally)
+        corpus = _from_audio(data, trained, bool(name), settings, output, workers, tally)
     if trained.encoder and not (is_stored and (data / "encoded.scp").is_file()):
         audio, encoder = (
             AudioSettings(settings.channel, settings.allow_pipes),
@@ -151,14 +139,13 @@ def read_sources(
     data: Path,
     model: Path,
     lexicon: Path | None,
-    formants: bool,
     settings: ReadingSettings,
     output: Output,
     workers: Workers,
     tally: Tally,
 ) -> tuple[Model, Corpus]:
     """The same, with the model ready to align: `any` is first retrained on the corpus."""
-    trained, corpus = read_known(data, model, lexicon, formants, settings, output, workers, tally)
+    trained, corpus = read_known(data, model, lexicon, settings, output, workers, tally)
     if ready_name(model) == ANY and sum(item.kept_frames for item in corpus.items) >= FEWEST_FRAMES:
         trained = retrained(trained, corpus, settings.beam, output.scratch, workers)
     return with_broad_noise(trained), corpus

@@ -9,7 +9,7 @@ from typing import Literal
 
 import regex
 
-from mlseg.formats.transcripts import split_words
+from mlseg.formats.notes import split_words
 from mlseg.language.tokens import (
     APOSTROPHE_LETTERS,
     APOSTROPHE_MARKS,

@@ -32,7 +32,7 @@ def adapt(
     """
     tally = Tally("adapt")
     with Output(out, "adapt", structs.replace(settings, allow_pipes=False)) as output:
-        first, corpus = read_known(data, model, lexicon, False, settings, output, workers, tally)
+        first, corpus = read_known(data, model, lexicon, settings, output, workers, tally)
         trained = retrained(first, corpus, settings.beam, output.scratch, workers)
         trained = with_adapted_network(trained, corpus, settings.beam, output.scratch, workers, tally)
         tally.finish(output)

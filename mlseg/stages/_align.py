@@ -58,7 +58,7 @@ def align(
             output.supersede(name)
             output.path(name)
         conventions = conventions_for(learn_from, model, lexicon, settings, output, workers)
-        trained, corpus = read_sources(data, model, lexicon, False, settings, output, workers, tally)
+        trained, corpus = read_sources(data, model, lexicon, settings, output, workers, tally)
         with keeping_corrections() if learn_from and learn_from.samefile(out) else nullcontext():
             collection = Collection(output, "align", corpus)
         corpus = collection.corpus

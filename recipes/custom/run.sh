@@ -2,7 +2,7 @@
 usage="Usage: $0 --train DATA [--test DATA] [--lexicon FILE] [--add FILE] [--text FILE | --lm ARPA | --grammar FILE] [OPTIONS]
 
 Your own corpus, which is only read. DATA is a folder with a transcript beside each recording, a CSV or TSV table of
-them (see \`mlseg prepare --help\`), or a Kaldi data directory.
+them (see \`mlseg prepare --help\`), or a Kaldi data directory. Long training recordings are aligned and cut at pauses.
 
 Without --test, a tenth of the speakers is held out, and WORK/data/all has the whole corpus. Without a lexicon, words
 are spelt letter by letter. Without a language model or a grammar, a trigram is estimated from the training text,
@@ -22,12 +22,14 @@ if [ -n "$test" ]; then
 else
   sources=("$train") parts=("$work/data/all")
 fi
+reading=(${speaker:+--speaker "$speaker"} ${tiers:+--tiers "$tiers"} ${audio:+--audio "$audio"})
+mlseg cut "$train" any "$work/data/cut" --optional ${lexicon:+--lexicon "$lexicon"} ${reading[@]+"${reading[@]}"} "$pipes"
+if [ -f "$work/data/cut/wav.scp" ]; then sources[0]=$work/data/cut; fi
 for n in "${!sources[@]}"; do
   if [ -f "${sources[n]}/wav.scp" ]; then
     mlseg subset "${sources[n]}" "${parts[n]}"
   else
-    mlseg prepare folder "${sources[n]}" "${parts[n]}" \
-      ${speaker:+--speaker "$speaker"} ${tiers:+--tiers "$tiers"} ${audio:+--audio "$audio"}
+    mlseg prepare folder "${sources[n]}" "${parts[n]}" ${reading[@]+"${reading[@]}"}
   fi
 done
 mlseg check "${parts[@]}" ${lexicon:+--lexicon "$lexicon"} ${add:+--add "$add"} \
@@ -43,6 +45,7 @@ else
   test_text=$work/data/test/text
 fi
 
+start=--ready
 source "$recipes/first_steps.sh"
 source "$recipes/steps.sh"
 
