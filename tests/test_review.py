@@ -93,6 +93,23 @@ def test_the_worst_come_first_until_they_are_corrected(run, aligned, tmp_path):
     assert not any(place["kind"] == "suspect" and place["words"][1] == "mended" for place in after)
 
 
+def test_times_that_were_only_rounded_are_no_corrections(run, aligned, tmp_path):
+    """ELAN keeps whole milliseconds, and no confidences."""
+
+    def words():
+        run("review", aligned, page := tmp_path / "page.html")
+        return sorted((each["words"], each["kind"], each["confidence"]) for each in data_of(page)["places"])
+
+    before = words()
+    for grid in aligned.glob("textgrids/*.TextGrid"):
+        duration, tiers = read_textgrid(grid)
+        rounded = {
+            name: [(round(a, 3), round(b, 3), text) for a, b, text in tiers[name]] for name in ("words", "phones")
+        }
+        write_textgrid(grid, duration, rounded)
+    assert words() == [(text, kind, pytest.approx(score, abs=0.011)) for text, kind, score in before]
+
+
 def test_a_long_recording_gives_a_small_page_with_each_speakers_own_sound(run, tmp_path):
     run("review", tones(tmp_path / "talk", 100, channels=2), page := tmp_path / "page.html", "--minutes", 0.25)
     data = data_of(page)

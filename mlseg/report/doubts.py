@@ -5,7 +5,7 @@ import io
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.text import read_lines, read_text
 
 _NEAR = 0.02  # seconds within which two places are the same; suspects.csv rounds its times
+_ROUNDING = 0.0012  # seconds by which a time may change in passing through CTM and ELAN
 _CONTEXT_WORDS, _CONTEXT_SECONDS = 3, 3.0
 _PRIOR_TOKENS = 3  # a rare phone's usual length is drawn towards that of all phones, as if by this many tokens
 _ODD_LENGTH = 2.5  # a phone this many times as long or as short as usual is pointed out
@@ -60,7 +61,7 @@ class _Suspect(NamedTuple):
 class _Record(NamedTuple):
     """What `align` wrote beside its TextGrids, by recording."""
 
-    labels: dict[str, set[Interval]]
+    labels: dict[str, dict[Interval, str]]  # each with its confidence
     suspects: dict[str, list[_Suspect]]
 
 
@@ -69,12 +70,12 @@ def _score(text: str) -> float | None:
 
 
 def _read_record(folder: Path) -> _Record:
-    record = _Record(defaultdict(set), defaultdict(list))
+    record = _Record(defaultdict(dict), defaultdict(list))
     try:
         for path in filter(Path.is_file, (folder / "words.ctm", folder / "phones.ctm")):
             for _, line in read_lines(path):
-                name, _, start, length, text, *_ = line.split()
-                record.labels[name].add((float(start), float(start) + float(length), text))
+                name, _, start, length, text, *score = line.split()
+                record.labels[name][float(start), float(start) + float(length), text] = "".join(score)
         if (path := folder / "suspects.csv").is_file():
             for rank, row in enumerate(csv.DictReader(io.StringIO(read_text(path)), restval="")):
                 span = float(row["start"]), float(row["end"])
@@ -167,24 +168,34 @@ def _with_suspects(
     yield from (word for word in words if word not in replaced)
 
 
-def _lacking(labels: set[Interval], others: set[Interval]) -> set[Interval]:
-    """A CTM file has starts and lengths to four places, so an end may be off in the last."""
-    ticks = {(round(start, 4), round(end + step, 4), text) for start, end, text in others for step in (-1e-4, 0, 1e-4)}
-    return {(start, end, text) for start, end, text in labels if (round(start, 4), round(end, 4), text) not in ticks}
+def _unchanged(present: set[Interval], written: Iterable[Interval]) -> dict[Interval, Interval]:
+    """Each label that is still as it was written, with how that was."""
+    ordered, found = sorted(written), {}
+    for start, end, text in present:
+        first, last = (bisect_left(ordered, (start + side * _ROUNDING,)) for side in (-1, 1))
+        for label in ordered[first:last]:
+            if label[2] == text and abs(label[1] - end) < _ROUNDING:
+                found[start, end, text] = label
+    return found
 
 
-def _changes(marked: Marked, written: set[Interval]) -> set[Interval]:
-    """The labels that were put into the TextGrid, and those that were taken out; none if it is someone else's."""
+def _doubts(marked: Marked, record: _Record, usual: dict[str, float]) -> Iterator[Doubt]:
     present = {label for tiers in marked.speakers.values() for label in (*tiers.words, *tiers.phones)}
-    new = _lacking(present, written)
-    return set() if new == present else new | _lacking(written, present)
+    unchanged = _unchanged(present, written := record.labels[marked.name])
+    is_ours = any(tiers.confidences for tiers in marked.speakers.values()) or len(unchanged) > len(present) / 2
+    # The labels that were put in, and those that were taken out.
+    changed = (present - unchanged.keys()) | (written.keys() - unchanged.values()) if written and is_ours else set()
+    words: list[Doubt] = []
+    for speaker, tiers in marked.speakers.items():
+        if is_ours and not tiers.confidences:  # an ELAN file has none
+            scores = [(*phone[:2], written[unchanged[phone]]) for phone in tiers.phones if phone in unchanged]
+            tiers = tiers._replace(confidences=scores)
+        words += _words(marked.name, speaker, tiers, usual, changed)
+    return _with_suspects(marked.name, words, record.suspects[marked.name], changed)
 
 
 def worst_first(recordings: Sequence[Marked], aligned: Path) -> list[Doubt]:
     """The suspects of the folder `aligned`, in its order; then the words; and last, those corrected by hand."""
-    record, usual, doubts = _read_record(aligned), _usual_lengths(recordings), list[Doubt]()
-    for marked in recordings:
-        changed = _changes(marked, record.labels.get(marked.name, set()))
-        words = [word for each in marked.speakers.items() for word in _words(marked.name, *each, usual, changed)]
-        doubts += _with_suspects(marked.name, words, record.suspects.get(marked.name, ()), changed)
+    record, usual = _read_record(aligned), _usual_lengths(recordings)
+    doubts = (doubt for marked in recordings for doubt in _doubts(marked, record, usual))
     return sorted(doubts, key=lambda doubt: (doubt.is_corrected, not doubt.is_suspect, -doubt.badness))
