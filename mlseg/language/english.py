@@ -1,36 +1,22 @@
 """A lexicon for the words of English transcripts, as people type them."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, product
+from itertools import chain, islice, pairwise, product
 
 from mlseg.language.cmudict import Cmudict, Phones
 from mlseg.language.lexicon import Entry, Lexicon
 from mlseg.language.new_words import NewWords
-from mlseg.language.numerals import is_symbol, readings
+from mlseg.language.numerals import is_symbol, readings, unit_after
 from mlseg.language.orthography import Orthography
 from mlseg.language.spelling import missing_words
 from mlseg.language.tokens import fold_case, is_note
 
 _MOST_LETTERS = 60
-_MOST_VARIANTS = 24  # of a token; and of each of its readings, a sixth as many
+_VARIANTS_A_READING = 4  # of a token that is read as several words
 _LONGEST_INITIALS = 5
 _LATER_VARIANT = 0.9  # the probability of all but a word's first pronunciation, which breaks ties of stress
-_CASUAL_VARIANT = 0.01
-_VOWEL = r"[A-Z]{2}\d"
-# What often happens in running speech, as (pattern, replacement) on phones with a space on each side.
-_CASUAL = {
-    "a": (r" AH0 (?=[^L])", " IH0 "),
-    "b": (r" IH0 ", " AH0 "),
-    "c": (r"(?<= [NSFKPZV]) [TD] $", " "),
-    "d": (r"^ HH (?=(IY|IH|ER|AE|AH)\d ([MZVD] )?$)", " "),
-    "e": (r"(?<= DH) AH0 $", " IH0 "),
-    "f": (r" AO(\d) (?!R)", r" AA\1 "),
-    "g": (r" IH0 NG $", " IH0 N "),
-    "h": (r"(?<=\w) AH0 (?=[LN] )", " "),
-}
-_CASUAL = {k: v for k, v in _CASUAL.items() if k in "a"}
 
 
 def _plain(word: str) -> str:
@@ -42,11 +28,9 @@ def _plain(word: str) -> str:
     return "".join(each if is_symbol(each) else anyascii(each).lower() for each in word)
 
 
-def _casual(phones: Phones) -> Iterator[Phones]:
-    forms = [f" {' '.join(phones)} "]
-    for pattern, replacement in _CASUAL.values():
-        forms += [changed for form in forms if (changed := re.sub(pattern, replacement, form)) != form]
-    return (tuple(form.split()) for form in forms[1:])
+def _with_high_schwas(phones: Phones) -> Phones:
+    """CMUdict writes AH0 for most reduced vowels, but except before L they are as often nearer to IH0."""
+    return tuple("IH0" if pair[0] == "AH0" and pair[1] != "L" else pair[0] for pair in pairwise([*phones, ""]))
 
 
 def _with_s(phones: Phones) -> Phones:
@@ -84,7 +68,7 @@ class _Pronouncer:
         self._guesses = dict(zip(new, self._dictionary.guess(new), strict=True))
 
     def is_guessed(self, token: str) -> bool:
-        return any(word in self._guesses for reading in self._readings(token) for word in reading)
+        return any(word in self._guesses for reading in self._readings(token)[:1] for word in reading)
 
     def _as_initials(self, word: str) -> list[Phones]:
         if not (word.isascii() and word.isalpha() and len(word) <= _LONGEST_INITIALS):
@@ -97,37 +81,59 @@ class _Pronouncer:
         initials = self._as_initials(word) if in_capitals or word in self._guesses else []
         return found + initials if re.search("[aeiouy]", word) or word not in self._guesses else initials + found
 
-    def pronounce(self, token: str, stands_out: bool) -> list[Phones]:
+    def pronounce(self, token: str, stands_out: bool = False) -> list[Phones]:
         variants: list[Phones] = []
         for reading in self._readings(token):
-            choices = product(*(self._word(word, stands_out) for word in reading))
-            most = _MOST_VARIANTS // (1 if len(reading) == 1 else 6)
-            variants += [tuple(chain(*choice)) for choice in islice(choices, most)]
+            is_alone = len(reading) == 1
+            choices = product(*(self._word(word, stands_out and is_alone) for word in reading))
+            variants += [tuple(chain(*each)) for each in islice(choices, None if is_alone else _VARIANTS_A_READING)]
         return list(dict.fromkeys(variants))
+
+
+class _Usage:
+    """The words of some sentences, and what their surroundings show of how they may be said."""
+
+    def __init__(self, sentences: Sequence[Sequence[str]]) -> None:
+        self.counts, self.in_capitals = Counter[str](), set[str]()
+        self.followed_by, self.beginning_of = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+        orthography = Orthography()
+        for sentence in sentences:
+            words = [word for word in orthography.words(sentence) if not is_note(word)]
+            self.counts.update(folded := list(map(fold_case, words)))
+            if not all(map(str.isupper, filter(str.isalpha, words))):
+                self.in_capitals.update(fold_case(word) for word in words if word.isupper() and len(word) > 1)
+            broken = {fold_case(token.rstrip("-")) for token in sentence if token.endswith("-")}
+            for word, following in pairwise(folded):
+                if unit := unit_after(word, following):
+                    self.followed_by[following].add(unit)
+                if word in broken and following.startswith(word):
+                    self.beginning_of[word].add(following)
+
+    def variants(self, token: str, pronouncer: _Pronouncer) -> list[Phones]:
+        """A word that is broken off, as in `th- the`, may be the first phones of the next."""
+        own = pronouncer.pronounce(token, token in self.in_capitals)
+        units = [phones for unit in sorted(self.followed_by[token]) for phones in pronouncer.pronounce(unit)]
+        wholes = [phones for whole in sorted(self.beginning_of[token]) for phones in pronouncer.pronounce(whole)[:1]]
+        starts = [whole[:size] for whole in wholes for size in range(1, len(token) + 1)]
+        return list(dict.fromkeys([*own, *(phones + unit for phones in own for unit in units), *starts]))
 
 
 def _entries(word: str, variants: Sequence[Phones]) -> Iterator[Entry]:
     for number, phones in enumerate(variants):
         yield word, phones, _LATER_VARIANT if number else 1.0
-        if len(variants) <= _MOST_VARIANTS // 6:
-            yield from ((word, casual, _CASUAL_VARIANT) for casual in _casual(phones))
+        if number < _VARIANTS_A_READING:
+            yield word, _with_high_schwas(phones), _LATER_VARIANT
 
 
 def english_lexicon(sentences: Sequence[Sequence[str]], own: Lexicon | None = None) -> tuple[Lexicon, NewWords]:
     """The sentences' words, with stress; and those that were guessed or cannot be said. `own` has precedence."""
-    orthography, counts, stand_out = Orthography(), Counter[str](), set[str]()
-    for sentence in sentences:
-        words = [word for word in orthography.words(sentence) if not is_note(word)]
-        counts.update(map(fold_case, words))
-        if not all(map(str.isupper, filter(str.isalpha, words))):
-            stand_out.update(fold_case(word) for word in words if word.isupper() and len(word) > 1)
-    entries = list(own.entries()) if own else []
+    entries, usage, pronouncer, guessed = list(own.entries()) if own else [], _Usage(sentences), _Pronouncer(own), []
     given = {fold_case(word) for word, _, _ in entries}
-    pronouncer, tokens, guessed = _Pronouncer(own), [word for word, _ in counts.most_common() if word not in given], []
-    pronouncer.guess(tokens)
+    tokens = [word for word, _ in usage.counts.most_common() if word not in given]
+    pronouncer.guess([*tokens, *chain.from_iterable(usage.followed_by.values())])
     for token in tokens:
-        variants = pronouncer.pronounce(token, token in stand_out)
-        entries += _entries(token, variants)
-        guessed += [(token, phones, 1.0) for phones in variants if pronouncer.is_guessed(token)]
+        entries += _entries(token, variants := usage.variants(token, pronouncer))
+        if variants and pronouncer.is_guessed(token):
+            guessed.append((token, variants[0], 1.0))
     lexicon = Lexicon.from_entries(entries)
     return lexicon, NewWords(guessed, missing_words(lexicon, sentences), "from words like them in CMUdict")

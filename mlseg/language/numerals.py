@@ -49,6 +49,7 @@ _UNITS = {
     "mph": "miles per hour", "hz": "hertz", "ms": "milliseconds", "am": "a. m.", "pm": "p. m.", "x": "times",
 }  # fmt: skip
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?"
+_TELEPHONE = re.compile(r"(\d+-)*\d{3}-\d{3,4}", re.ASCII)
 _PIECE = re.compile(
     rf"(?P<currency>[$£€¥])(?P<amount>{_NUMBER})(?P<scale>bn|[kmb])?(?![a-z])"
     r"|(?P<hour>[0-2]?\d)(?::|\.(?=\d\d[ap]\.?m))(?P<minute>[0-5]\d)(?!\d)"
@@ -94,7 +95,7 @@ def _pair(number: int, if_none: str) -> str:
     return if_none if not number else "oh " * (number < 10) + _cardinal(number)
 
 
-def _whole(text: str) -> list[str]:
+def _whole(text: str, by_digit: bool = True) -> list[str]:
     digits = text.replace(",", "")
     if len(digits) > _MOST_DIGITS or (digits[0] == "0" and len(digits) > 1):
         return _digits(digits)
@@ -104,13 +105,13 @@ def _whole(text: str) -> list[str]:
     if len(digits) in (3, 4) and number % 1000:
         in_pairs = f"{_cardinal(number // 100)} {_pair(number % 100, 'hundred')}"
         readings.insert(0 if 1100 <= number < 2100 and "," not in text else len(readings), in_pairs)
-    return _distinct(readings + _digits(digits) * ("," not in text))
+    return _distinct(readings + _digits(digits) * (by_digit and "," not in text))
 
 
-def _number(text: str) -> list[str]:
+def _number(text: str, by_digit: bool = True) -> list[str]:
     whole, _, decimals = text.partition(".")
     if not decimals:
-        return _whole(whole)
+        return _whole(whole, by_digit)
     before = [*_whole(whole)[:3], *[""] * (whole == "0")]
     return _joined(before, ["point"], [*_digits(decimals), *_whole(decimals)[:1] * (len(decimals) == 2)])
 
@@ -129,14 +130,16 @@ def _money(sign: str, amount: str, scale: str | None) -> list[str]:
     (unit, hundredths), (whole, _, cents) = _CURRENCIES[sign], amount.partition(".")
     units = [unit, unit + "s", ""] if amount == "1" or sign == "¥" else [unit + "s", "", unit]
     if scale or len(cents) != 2:
-        return _joined(_number(amount), [_SCALES.get(scale or "", "")], units)
+        return _joined(_number(amount, by_digit=False), [_SCALES.get(scale or "", "")], units)
     if not int(cents):
         return _money(sign, whole, None)
     small, large = _cardinal(int(cents)), _whole(whole)[:2]
     if whole == "0":
         return [f"{small} {hundredths}"]
     full = _joined(large, [unit + "s" * (whole != "1")], [f"and {small} {hundredths}", small, f"{small} {hundredths}"])
-    return _distinct([*_joined(large, [_pair(int(cents), "")]), *full, *_joined(_number(amount), units[:1])])
+    return _distinct(
+        [*_joined(large, [_pair(int(cents), "")]), *full, *_joined(_number(amount, by_digit=False), units[:1])]
+    )
 
 
 def _time(hour: int, minute: int) -> list[str]:
@@ -174,12 +177,11 @@ def _piece(found: re.Match[str]) -> list[str]:
     if found["above"]:
         return _fraction(found["above"], found["below"])
     if number := found["number"] or found["bare"]:
-        readings = _number(number)
-        if found["ordinal"]:
-            return _distinct(map(_ordinal, (each for each in readings if each not in _digits("0") or number == "0")))
+        if found["ordinal"] or found["plural"]:
+            return list(map(_ordinal if found["ordinal"] else _plural, _number(number, by_digit=False)))
         if unit := found["unit"]:
-            return _joined(readings, [_UNITS[unit], unit])
-        return list(map(_plural, readings[:2])) if found["plural"] else readings
+            return _joined(_number(number, by_digit=False), [_UNITS[unit], unit])
+        return _number(number)
     if found["range"]:
         return ["to", ""]
     return [found["word"]] if found["word"] else _SYMBOLS.get(found[0], [""])
@@ -187,7 +189,13 @@ def _piece(found: re.Match[str]) -> list[str]:
 
 def readings(token: str) -> list[str]:
     """The usual ways to say a token of lower-case letters, digits and symbols, the likeliest first."""
-    return list(filter(None, _joined(*map(_piece, _PIECE.finditer(token)))))
+    by_digit = _digits(token.replace("-", "")) if _TELEPHONE.fullmatch(token) else []
+    return list(filter(None, [*by_digit, *_joined(*map(_piece, _PIECE.finditer(token)))]))
+
+
+def unit_after(token: str, following: str) -> str:
+    """The currency that is said after the next word, as in `$5 million`; or nothing."""
+    return _CURRENCIES[token[0]][0] + "s" if token[0] in _CURRENCIES and following in _POWERS else ""
 
 
 def is_symbol(character: str) -> bool:

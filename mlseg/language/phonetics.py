@@ -45,7 +45,7 @@ _SIGNS = _table(
     "g=ɡ ʦ=ts ʣ=dz ʧ=tʃ ʤ=dʒ ʨ=tɕ ʥ=dʑ ɩ=ɪ ɷ=ʊ ǝ=ə @=ə {=æ ?=ʔ ɂ=ʔ !=ǃ š=ʃ ś=ɕ ş=ʃ ș=ʃ ž=ʒ ź=ʑ ż=ʒ č=tʃ ć=tɕ ǰ=dʒ ǧ=dʒ "
     "ț=ts ñ=ɲ ň=ɲ ł=w ř=ʒ ğ=ɰ đ=d þ=θ ß=s ı=ɯ ä=æ ö=ø ü=y å=ɔ ƙ=kʼ ƴ=j ƛ=tɬ ε=ɛ ω=ɔ η=i υ=i γ=ɣ δ=ð φ=f "
     "х=x ы=ɨ й=j ў=w ж=ʒ ц=ts щ=ʃ я=ja ю=ju ё=jo є=je ї=ji ә=æ ө=ø ү=y ң=ŋ ғ=ʁ қ=q ј=j љ=ʎ њ=ɲ џ=dʒ "
-    "ا=a ع=ʕ ح=ħ ء=ʔ ج=dʒ א=a ע=a"
+    "ا=a ع=ʕ ح=ħ ء=ʔ ج=dʒ ש=ʃ א=a ע=a"
 )
 # What groups of Latin letters most often stand for.
 DIGRAPHS = _table(
@@ -109,9 +109,9 @@ def _segments(ipa: str) -> tuple[Segment, ...]:
             found = [Segment(sign)]
         elif sign in _SIGNS:
             found = list(_segments(_SIGNS[sign]))
-        elif len(parts := unicodedata.normalize("NFD", sign)) > 1:
+        elif sign < "\u3000" and len(parts := unicodedata.normalize("NFD", sign)) > 1:
             found = list(_segments(parts))
-        elif category in ("Ll", "Lo", "Lu") or (category[0] == "M" and "VOWEL" in unicodedata.name(sign, "")):
+        elif category in ("Ll", "Lo", "Lu") or (category[0] == "M" and "\u0590" <= sign < "\u1ab0"):
             found = list(_segments(_from_spelling(_romanised(sign, ipa[at + 1 :]), {"y": "j", "j": "dʒ", "c": "tʃ"})))
         else:
             found = []

@@ -18,7 +18,7 @@ from mlseg.model.model import Model
 from mlseg.model.ready import read_ready_model
 
 ENGLISH, ANY = "english", "any"
-_PHONES_WITHOUT_PAUSE = 1000.0
+_PHONES_WITHOUT_PAUSE = 1000.0  # as if each phone had been heard so often with none after it
 
 
 def ready_name(model: Path) -> str | None:
@@ -43,7 +43,7 @@ def for_phones(model: Model, sentences: Sequence[Sequence[str]], is_ready: bool)
     lexicon, sounds, _ = phone_vocabulary(sentences)
     if not is_ready:
         sounds = {name: sound for name, sound in sounds.items() if name not in model.lexicon.phones}
-    if not is_ready or all(sound.arpabet for sound in sounds.values()):
+    if not is_ready or any(sound.arpabet for sound in sounds.values()):
         lexicon = _with_every_phone(lexicon, model.lexicon.phones)
     counts = np.tile([_PHONES_WITHOUT_PAUSE, 0.0], len(lexicon.pronunciations))
     return replace(borrow(model, lexicon, sounds, in_words=False), label_counts=counts)
@@ -56,5 +56,5 @@ def ready_for(name: str, sentences: Sequence[Sequence[str]], given: Lexicon | No
         words, sounds, new = any_vocabulary(sentences, given)
         return borrow(ready, words, sounds), new
     words, new = english_lexicon(sentences, given)
-    sounds = read_sounds(given.phones if given else []) | read_sounds(ready.lexicon.phones)
+    sounds = (read_sounds(given) if given else {}) | read_sounds(ready.lexicon)
     return borrow(ready, _with_every_phone(words, ready.lexicon.phones), sounds), new

@@ -44,7 +44,7 @@ def _lacking(model: Model, other: Lexicon) -> dict[str, Sound]:
     known = set(model.lexicon.phones)
     if known.issuperset(other.phones):
         return {}
-    return {name: sound for name, sound in read_sounds(other.phones).items() if name not in known}
+    return {name: sound for name, sound in read_sounds(other).items() if name not in known}
 
 
 def _substitutes(model: Model, other: Lexicon, source: Path) -> dict[str, list[int]]:

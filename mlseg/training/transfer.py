@@ -30,11 +30,11 @@ _READABLE_SHARE = 0.9  # of a lexicon's phones
 
 def ready_start(corpus: Corpus, lexicon: Lexicon, workers: Workers, scratch: Path) -> Trainer | None:
     """The ready model, retrained on the corpus. None if it does not suit the features or the names of the phones."""
-    sounds = read_sounds(lexicon.phones[len(RESERVED_PHONES) :], Speller(lexicon).share_spelt() >= ALL_SPELT)
+    sounds = read_sounds(lexicon, Speller(lexicon).share_spelt() >= ALL_SPELT)
     if not has_ready_features(corpus.settings):
         log.info("%s: the ready model takes other features, so the start is flat", corpus.folder)
         return None
-    if sum(bool(sound.segments) for sound in sounds.values()) < _READABLE_SHARE * len(sounds):
+    if sum(bool(sound.segments) for sound in sounds.values()) < _READABLE_SHARE * (len(sounds) - len(RESERVED_PHONES)):
         log.info("the names of the phones do not say what they sound like, so the start is flat")
         return None
     model = retrained(borrow(read_ready_model(), lexicon, sounds), corpus, ALIGNMENT_BEAM, scratch, workers)
