@@ -28,7 +28,7 @@ VTT = (
     "<v.loud Ana>Hello, <00:01.500><c>there.</c></v>\n<v Bo>It is&nbsp;10:30.\n\nNOTE check\nthis\n\n"
     "00:00:03.500 --> 00:00:04.000\n<v Ana>Yes\n"
 )
-FAVE = "A\tAna\t0.5\t2\tHello, there.\nB\tBo Li\t1.5\t3.25\tyes\nstyle\tstyle\t0\t4\tcareful\n"
+FAVE = "A\tAna\t0.5\t2\tHello, there.\nNT\tBo Li\t1.5\t3.25\tyes\nstyle\tstyle\t0\t4\tcareful\n"
 
 
 def said(utterance):

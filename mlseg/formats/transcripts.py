@@ -12,7 +12,6 @@ from typing import NamedTuple
 from mlseg.formats import fave, subtitles
 from mlseg.formats.datadir import as_id
 from mlseg.formats.manifest import table_columns
-from mlseg.formats.notes import split_words as split_words
 from mlseg.formats.phone_tiers import named_phone_tiers, spoken, transcript_tiers
 from mlseg.formats.textgrid import Interval, read_textgrid
 from mlseg.formats.turns import Turn, find_turns
@@ -34,9 +33,10 @@ _TIMED = re.compile(
     r"|(?:\S+\s+){2,3}(?:\d+\.\d\d+\s+){2}[^\s\d]"
 )
 _FOREIGN = re.compile(r"\{\\rtf|#!MLF!#|File type = |.*\d:\d\d[.,]\d+ --> ")
+# Toolbox's short markers count only in small letters, since in capitals they may be someone's initials.
 _OTHER_USE = re.compile(
-    r"(?i)(?<![a-z])(?:translations?|tradu[cz][a-zçãó]*|übersetzung|ft[a-z]?|gls|gloss(?:es)?|notes?|nt|comments?"
-    r"|noises?|background|style|gestures?|gaze|title|segnum|topics?)(?![a-z])"
+    r"(?i)(?<![a-z])(?:translations?|tradu[cz][a-zçãó]*|übersetzung|(?-i:ft[a-z]?|gls|nt)|gloss(?:es)?|notes?"
+    r"|comments?|noises?|background|style|gestures?|gaze|title|segnum|topics?)(?![a-z])"
 )
 _NOBODY = re.compile(r"(?i)default|tx|text|transcript(?:ion)?|utterances?")  # names for a tier, and not for its speaker
 _LAYERED_SHARE = 0.9
