@@ -1,0 +1,143 @@
+"""`english`, `any`, `cut`, `adapt` and `init --ready` through the command line, on synthetic speech."""
+
+# ruff: noqa: RUF001
+
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from samples import write
+
+from mlseg import stages
+from mlseg.corpus.synthetic import LEXICON
+from mlseg.formats.datadir import read_data
+from mlseg.language.phonetics import ARPABET
+from mlseg.model.model import read_model, write_model
+from mlseg.model.ready import read_ready_model
+from mlseg.runtime.settings import bundled
+
+NUMERALS = dict(zip(LEXICON, "8 5 4 9 Oh, 1 7 6 3 2 0".split(), strict=True))  # noqa: SIM905
+IPA = {word: " ".join(ARPABET[phone] for phone in phones.split()) for word, phones in LEXICON.items()}
+
+
+def ctm(path):
+    rows = [line.split() for line in path.read_text("utf-8").splitlines()]
+    return np.array([float(row[2]) for row in rows]), [row[4] for row in rows]
+
+
+@pytest.fixture(scope="module")
+def said(trained):
+    return read_data(trained / "test")[:8]
+
+
+def lay_out(folder, said, spelling=None, rate=16000):
+    for each in said:
+        write(folder / f"{each.id}.txt", " ".join(spelling[word] if spelling else word for word in each.words))
+        soundfile.write(folder / f"{each.id}.wav", soxr.resample(soundfile.read(each.audio)[0], 16000, rate), rate)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def starts(run, trained, said, tmp_path_factory):
+    """Of each word, by the model that was trained on this kind of speech."""
+    folder = tmp_path_factory.mktemp("reference")
+    run("align", lay_out(folder / "src", said), trained / "model", folder / "out")
+    return ctm(folder / "out/words.ctm")[0]
+
+
+@pytest.mark.parametrize("rate", [16000, 8000])
+def test_english_reads_numerals_and_keeps_stress_at_any_bandwidth(run, said, starts, tmp_path, rate):
+    result = run("align", lay_out(tmp_path / "src", said, NUMERALS, rate), "english", tmp_path / "out")
+    times, words = ctm(tmp_path / "out/words.ctm")
+    assert [word.strip(",") for word in words] == [NUMERALS[word].strip(",") for each in said for word in each.words]
+    assert np.median(abs(times - starts)) < 0.03 and "bandwidth" not in result.stderr
+    assert "AY1" in ctm(tmp_path / "out/phones.ctm")[1]
+
+
+@pytest.mark.parametrize("source", ["lexicon", "spelling", "phones"])
+def test_any_writes_the_users_own_labels(run, said, starts, tmp_path, source):
+    lexicon = write(tmp_path / "lexicon", "".join(f"{word}\t{phones}\n" for word, phones in IPA.items()))
+    spelling, flags = {
+        "lexicon": (None, ["--lexicon", lexicon]),
+        "spelling": ({word: phones.replace(" ", "") for word, phones in IPA.items()}, []),
+        "phones": (IPA, ["--as-phones"]),
+    }[source]
+    run("align", lay_out(tmp_path / "src", said, spelling), "any", tmp_path / "out", *flags)
+    times, phones = ctm(tmp_path / "out/phones.ctm")
+    written = [IPA[word].replace(" ", "") for each in said for word in each.words]
+    assert "".join(phones) == "".join(written)
+    first = np.isin(np.cumsum([0, *map(len, phones)])[:-1], np.cumsum([0, *map(len, written)]))
+    assert np.median(abs(times[first] - starts)) < 0.03
+
+
+@pytest.mark.parametrize("model", ["english", "any"])
+def test_a_transcript_with_no_word_that_can_be_said_is_spoken_noise(run, said, tmp_path, model):
+    source = lay_out(tmp_path / "src", said[:1], dict.fromkeys(LEXICON, "[mumble]"))
+    run("align", source, model, tmp_path / "out", "--no-confidence")
+    assert set(ctm(tmp_path / "out/phones.ctm")[1]) == {"<spn>"}
+
+
+def test_a_folder_called_english_is_a_model_like_any_other(run, trained, said, tmp_path, monkeypatch):
+    shutil.copytree(trained / "model", tmp_path / "english")
+    monkeypatch.chdir(tmp_path)
+    run("align", lay_out(tmp_path / "src", said[:1]), "english", "out")
+    assert set(ctm(tmp_path / "out/phones.ctm")[1]) <= set(read_model(trained / "model").lexicon.phones)
+
+
+def test_a_phone_that_the_users_model_lacks_is_borrowed_and_can_be_trained(run, trained, said, starts, tmp_path):
+    flags = "--lexicon", write(tmp_path / "more", "NINE ɳ AY ɳ\nSIX S IH K ʂ\nFIVE ɸ AY V\n")
+    assert "ɳ as N" in run("align", lay_out(tmp_path / "src", said), trained / "model", tmp_path / "out", *flags).stderr
+    assert {"ɳ", "ʂ", "ɸ"} & set(ctm(tmp_path / "out/phones.ctm")[1])
+    assert np.median(abs(ctm(tmp_path / "out/words.ctm")[0] - starts)) < 0.005
+    run("train", trained / "train", trained / "model", tmp_path / "model", "--iterations", 1, *flags)
+    model = read_model(tmp_path / "model")
+    own = model.tree.phone_of_state[model.parameters.state] == model.lexicon.phones.index("ɳ")
+    assert model.parameters.frames[own].sum() > 100
+
+
+def test_one_long_recording_is_cut_into_utterances_that_a_model_can_start_from(run, trained, tmp_path):
+    said = read_data(trained / "train")[:16]
+    sounds = [soundfile.read(each.audio)[0] for each in said]
+    write(tmp_path / "src/talk.txt", " ".join(word for each in said for word in each.words))
+    soundfile.write(tmp_path / "src/talk.wav", np.concatenate(sounds), 16000)
+    run("cut", tmp_path / "src", "english", tmp_path / "none", "--optional", "--longest", 600)
+    assert not (tmp_path / "none/wav.scp").exists()
+    run("cut", tmp_path / "src", "english", tmp_path / "data", "--longest", 20)
+    pieces, edges = read_data(tmp_path / "data"), np.cumsum([0, *map(len, sounds)]) / 16000
+    homes = [(word, number) for number, each in enumerate(said) for word in each.words]
+    found = [(word, piece) for piece in pieces for word in piece.words]
+    assert [word for word, _ in found] == [word for word, _ in homes]
+    assert all(p.start < edges[n + 1] and edges[n] < p.end for (_, p), (_, n) in zip(found, homes, strict=True))
+    assert max(piece.end - piece.start for piece in pieces) < 9
+
+    run("mfcc", tmp_path / "data")
+    flags = "--lang", trained / "lang", "--ready", "--config", bundled("conf") / "models/start.yaml"
+    assert "flat" not in run("init", tmp_path / "data", tmp_path / "model", *flags).stderr
+    run("graph", tmp_path / "model", tmp_path / "graph", "--lm", trained / "lm.arpa")
+    run("decode", trained / "test", tmp_path / "model", tmp_path / "graph", tmp_path / "decode")
+    assert stages.score(trained / "test/text", tmp_path / "decode/hyp.txt").wer.percent < 50
+
+
+def test_the_start_is_flat_where_the_ready_model_takes_other_features(run, trained, tmp_path):
+    run("subset", trained / "test", tmp_path / "data", "--max-minutes", 0.2)
+    run("mfcc", tmp_path / "data", "--sample-rate", 8000)
+    flags = "--lang", trained / "lang", "--ready", "--config", bundled("conf") / "models/start.yaml"
+    assert "the start is flat" in run("init", tmp_path / "data", tmp_path / "model", *flags).stderr
+
+
+def test_adapting_lowers_the_errors_on_new_speech_and_keeps_the_graph(run, trained, final, tmp_path):
+    def errors(model):
+        run("graph", model, tmp_path / "graph", "--lm", trained / "lm.arpa", "--lang", trained / "lang", "--force")
+        run("decode", trained / "test", model, tmp_path / "graph", tmp_path / "decode", "--adapt-passes", 1)
+        shutil.rmtree(tmp_path / "graph")
+        return stages.score(trained / "test/text", tmp_path / "decode/hyp.txt").wer.percent
+
+    write_model(tmp_path / "ready.npz", read_ready_model())
+    run("adapt", trained / "train", "english", tmp_path / "adapted")
+    assert errors(tmp_path / "adapted") < errors(tmp_path / "ready.npz")
+
+    run("adapt", trained / "test", final, tmp_path / "own")
+    each = read_data(trained / "test")[0]
+    assert run("transcribe", tmp_path / "own", each.audio).stdout.split() == list(each.words)
