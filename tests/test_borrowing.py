@@ -7,18 +7,18 @@ from itertools import product
 
 import numpy as np
 import pytest
-from toy import random_model, sample_phones
+from toy import random_model, sample_segment
 
 from mlseg.language.any_language import any_vocabulary
 from mlseg.language.lexicon import Lexicon
 from mlseg.language.nearest import Inventory
 from mlseg.language.phonetics import sounds_of
 from mlseg.model.adaptation import Adaptation
+from mlseg.model.alignment import FRAMES, STATE, conform, spread_phones
 from mlseg.model.borrowing import borrow
 from mlseg.model.model import read_model, write_model
 from mlseg.model.ready import read_ready_model
 from mlseg.model.ready_words import ready_for
-from mlseg.model.tree import PLACES, tied_state
 
 
 @pytest.mark.parametrize(
@@ -59,17 +59,17 @@ def test_a_renamed_phone_has_the_donors_state_in_every_context():
     donor = read_ready_model()
     lexicon = Lexicon.from_entries([("word", ("AH0", "AH1", "K", "S", "IY2"), 1.0)])
     model = borrow(donor, lexicon, {})
-    own = [donor.lexicon.phones.index(name.rstrip("012")) for name in lexicon.phones]
-    pairs = set()
-    for phone, left, right, place, at in product(*[range(len(own))] * 3, range(PLACES), range(3)):
-        state = tied_state(model.tree, model.tree.first_unit[phone] + at, left, right, place)
-        pairs.add((state, tied_state(donor.tree, donor.tree.first_unit[own[phone]] + at, own[left], own[right], place)))
+    own = np.array([donor.lexicon.phones.index(name.rstrip("012")) for name in lexicon.phones])
+    rng = np.random.default_rng(0)
+    phones, ends = rng.integers(len(own), size=20_000), rng.integers(-1, 1, size=20_000)
+    states = (
+        conform(spread_phones(said, np.full(len(said), 3), ends, tree), tree, 1)[:, STATE]
+        for said, tree in ((phones, model.tree), (own[phones], donor.tree))
+    )
+    pairs, new, old = set(zip(*states, strict=True)), model.parameters, donor.parameters
     assert len(pairs) == len(model.tree.unit_of_state)  # so none is borrowed that no context reaches
-    for (state, lent), (new, old) in product(pairs, [(model.parameters, donor.parameters)]):
-        for name in ("acoustic_means", "noise", "weights", "loading"):
-            np.testing.assert_allclose(
-                getattr(new, name)[new.state == state], getattr(old, name)[old.state == lent], atol=1e-9
-            )
+    for (state, lent), name in product(pairs, ("acoustic_means", "noise", "weights", "loading")):
+        assert getattr(new, name)[new.state == state] == pytest.approx(getattr(old, name)[old.state == lent], abs=1e-9)
 
 
 @pytest.mark.parametrize("phones", ["a k͡p ǃ t͡ɬʼ v̩ ʔ kʷ ˈiː˥", "p17 ☃ 中 %", "ah0 y r"])
@@ -77,7 +77,7 @@ def test_any_phones_give_a_model_that_passes_the_checks_on_a_stored_one(phones, 
     given = Lexicon.from_entries([("word", tuple(phones.split()), 1.0), ("unsaid", ("z",), 1.0)])
     write_model(tmp_path / "model.npz", ready_for("any", [["word"]], given)[0])
     model = read_model(tmp_path)
-    assert model.lexicon.phones[2:] == sorted(phones.split())
+    assert [name for name in model.lexicon.phones if name[0] != "<"] == sorted(phones.split())
     np.testing.assert_allclose(np.bincount(model.parameters.state, model.parameters.weights), 1)
 
 
@@ -86,7 +86,8 @@ def test_adaptation_moves_what_it_hears_as_far_as_the_frames_allow_and_nothing_e
     prior, heard = model.parameters, model.tree.phone_of_state[model.parameters.state] == 2
     moved = []
     for repeats in (3, 1000):
-        features, alignment = sample_phones(rng, model, [2] * repeats)
+        alignment = conform(spread_phones(*np.tile([[2], [6], [0]], repeats), model.tree), model.tree, 3)
+        features = np.concatenate([sample_segment(rng, prior, *row)[0] for row in alignment[:, [STATE, FRAMES]]])
         sums = Adaptation(prior, model.tree)
         sums.add(np.float32(features + 3), alignment, np.ones(len(features), bool))
         new = sums.estimate(prior)

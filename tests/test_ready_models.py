@@ -1,7 +1,5 @@
 """`english`, `any`, `cut`, `adapt` and `init --ready` through the command line, on synthetic speech."""
 
-# ruff: noqa: RUF001
-
 import shutil
 
 import numpy as np
@@ -48,11 +46,11 @@ def starts(run, trained, said, tmp_path_factory):
 
 
 @pytest.mark.parametrize("rate", [16000, 8000])
-def test_english_reads_numerals_and_keeps_stress_at_any_bandwidth(run, said, starts, tmp_path, rate):
-    result = run("align", lay_out(tmp_path / "src", said, NUMERALS, rate), "english", tmp_path / "out")
+def test_english_reads_numerals_and_keeps_stress_at_any_bandwidth(run, said, starts, tmp_path, caplog, rate):
+    run("align", lay_out(tmp_path / "src", said, NUMERALS, rate), "english", tmp_path / "out")
     times, words = ctm(tmp_path / "out/words.ctm")
     assert [word.strip(",") for word in words] == [NUMERALS[word].strip(",") for each in said for word in each.words]
-    assert np.median(abs(times - starts)) < 0.03 and "bandwidth" not in result.stderr
+    assert np.median(abs(times - starts)) < 0.03 and "less bandwidth" not in caplog.text
     assert "AY1" in ctm(tmp_path / "out/phones.ctm")[1]
 
 
@@ -86,9 +84,12 @@ def test_a_folder_called_english_is_a_model_like_any_other(run, trained, said, t
     assert set(ctm(tmp_path / "out/phones.ctm")[1]) <= set(read_model(trained / "model").lexicon.phones)
 
 
-def test_a_phone_that_the_users_model_lacks_is_borrowed_and_can_be_trained(run, trained, said, starts, tmp_path):
+def test_a_phone_that_the_users_model_lacks_is_borrowed_and_can_be_trained(
+    run, trained, said, starts, tmp_path, caplog
+):
     flags = "--lexicon", write(tmp_path / "more", "NINE ɳ AY ɳ\nSIX S IH K ʂ\nFIVE ɸ AY V\n")
-    assert "ɳ as N" in run("align", lay_out(tmp_path / "src", said), trained / "model", tmp_path / "out", *flags).stderr
+    run("align", lay_out(tmp_path / "src", said), trained / "model", tmp_path / "out", *flags)
+    assert "ɳ as N" in caplog.text
     assert {"ɳ", "ʂ", "ɸ"} & set(ctm(tmp_path / "out/phones.ctm")[1])
     assert np.median(abs(ctm(tmp_path / "out/words.ctm")[0] - starts)) < 0.005
     run("train", trained / "train", trained / "model", tmp_path / "model", "--iterations", 1, *flags)
@@ -97,7 +98,7 @@ def test_a_phone_that_the_users_model_lacks_is_borrowed_and_can_be_trained(run, 
     assert model.parameters.frames[own].sum() > 100
 
 
-def test_one_long_recording_is_cut_into_utterances_that_a_model_can_start_from(run, trained, tmp_path):
+def test_one_long_recording_is_cut_into_utterances_that_a_model_can_start_from(run, trained, tmp_path, caplog):
     said = read_data(trained / "train")[:16]
     sounds = [soundfile.read(each.audio)[0] for each in said]
     write(tmp_path / "src/talk.txt", " ".join(word for each in said for word in each.words))
@@ -114,17 +115,19 @@ def test_one_long_recording_is_cut_into_utterances_that_a_model_can_start_from(r
 
     run("mfcc", tmp_path / "data")
     flags = "--lang", trained / "lang", "--ready", "--config", bundled("conf") / "models/start.yaml"
-    assert "flat" not in run("init", tmp_path / "data", tmp_path / "model", *flags).stderr
+    run("init", tmp_path / "data", tmp_path / "model", *flags)
+    assert "the start is flat" not in caplog.text
     run("graph", tmp_path / "model", tmp_path / "graph", "--lm", trained / "lm.arpa")
     run("decode", trained / "test", tmp_path / "model", tmp_path / "graph", tmp_path / "decode")
     assert stages.score(trained / "test/text", tmp_path / "decode/hyp.txt").wer.percent < 50
 
 
-def test_the_start_is_flat_where_the_ready_model_takes_other_features(run, trained, tmp_path):
+def test_the_start_is_flat_where_the_ready_model_takes_other_features(run, trained, tmp_path, caplog):
     run("subset", trained / "test", tmp_path / "data", "--max-minutes", 0.2)
     run("mfcc", tmp_path / "data", "--sample-rate", 8000)
     flags = "--lang", trained / "lang", "--ready", "--config", bundled("conf") / "models/start.yaml"
-    assert "the start is flat" in run("init", tmp_path / "data", tmp_path / "model", *flags).stderr
+    run("init", tmp_path / "data", tmp_path / "model", *flags)
+    assert "the start is flat" in caplog.text
 
 
 def test_adapting_lowers_the_errors_on_new_speech_and_keeps_the_graph(run, trained, final, tmp_path):

@@ -26,7 +26,7 @@ _PLACES = {
 # Each manner as a point: how open the tract is, how noisy the sound, and how nasal.
 _MANNERS = {
     "stop": (0, 1, 0), "glottal": (0, 1, 0), "fricative": (1, 3, 0), "h": (2, 3, 0), "nasal": (1.5, 0, 2),
-    "tap": (1.5, 0, 0), "liquid": (2.5, 0, 0), "glide": (3.5, 0, 0), "vowel": (6, 0, 0),
+    "tap": (1.5, 0, 0), "liquid": (2.5, 0, 0), "glide": (4.5, 0, 0), "vowel": (6, 0, 0),
 }  # fmt: skip
 # The rows of the vowel chart, by openness; each vowel's digit is its backness.
 _VOWELS = {
