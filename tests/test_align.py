@@ -9,14 +9,20 @@ import numpy as np
 import pytest
 import soundfile
 from samples import SAVED_AS, write
-from scipy.stats import multivariate_normal
 
-from mlseg.alignment.goodness import Goodness
-from mlseg.alignment.long_audio import choose_cuts
+from mlseg.alignment.goodness import segment_confidences
+from mlseg.corpus.corpus import Corpus
+from mlseg.corpus.survey import read_corpus
 from mlseg.formats.datadir import read_data
 from mlseg.formats.textgrid import Tier, read_textgrid, read_tiers, write_textgrid
+from mlseg.language.lexicon import NOISE
 from mlseg.language.wer import edit_distance
+from mlseg.model.alignment import FRAMES, STATE
 from mlseg.model.model import read_model
+from mlseg.model.scorer import score_segments
+from mlseg.runtime.progress import Tally
+from mlseg.runtime.workers import Workers
+from mlseg.search.passes import prepare_alignment, run_pass
 
 
 @pytest.fixture(scope="module")
@@ -59,31 +65,21 @@ def measured(*arguments):
     return int(peak) * (1 if sys.platform == "darwin" else 1024), printed
 
 
-def test_phone_scores_are_gaussian_log_likelihoods(trained):
+def test_confidences_with_every_rival_equal_those_from_all_segment_scores(trained):
     model = read_model(trained / "model")
-    own, linear = model.parameters, model.parameters.linearised
-    frames = linear.means[::9, 0] + 0.3
-    expected = np.full((len(model.lexicon.phones), len(frames)), -np.inf)
-    for c, phone in enumerate(model.tree.phone_of_state[own.state]):
-        covariance = own.noise[c] + own.loading[c] @ own.covariances[c, 0] @ own.loading[c].T
-        scores = multivariate_normal(linear.means[c, 0], covariance).logpdf(frames) + np.log(own.weights[c])
-        expected[phone] = np.maximum(expected[phone], scores)
-    found = Goodness(own, model.tree).phone_scores(frames) - frames.shape[1] / 2 * np.log(2 * np.pi)
-    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=0.05)
-
-
-def test_cuts_share_out_every_word_and_frame_in_order():
-    random = np.random.default_rng(0)
-    for _ in range(300):
-        written = random.integers(2, 9, random.integers(0, 60)).tolist()
-        words = list(written)
-        for at in random.integers(0, 60, random.integers(0, 5)):
-            words[at : at + random.integers(12)] = random.integers(2, 9, random.integers(12)).tolist()
-        heard = np.array([(word, 10 * at + 1, 10 * at + 9) for at, word in enumerate(words)], int).reshape(-1, 3)
-        frames = 10 * len(words) + 5
-        cuts = np.array(choose_cuts(written, heard, list(range(70, frames, 70)), frames))
-        assert cuts[0].tolist() == [0, 0] and cuts[-1].tolist() == [frames, len(written)]
-        assert np.diff(cuts, axis=0).min() >= 0
+    item = read_corpus(trained / "test", Workers(), Tally("test"), text=True).items[0]
+    plan, corpus = prepare_alignment(model, Corpus(trained, [item], model.features), Workers())
+    ((_, result),) = run_pass(plan, corpus, Workers(), "test")
+    rows, features = result.alignment, model.frontend.features(item)[::-1].copy()
+    phone_of, expected = model.tree.phone_of_state[model.parameters.state], []
+    for (state, length), end in zip(rows[:, [STATE, FRAMES]], rows[:, FRAMES].cumsum(), strict=True):
+        every = np.array([(c, end - length, length) for c in range(len(phone_of))], np.int32)
+        scores = score_segments(plan.tables, features, every)
+        deficit = scores[phone_of != NOISE].max() - scores[phone_of == model.tree.phone_of_state[state]].max()
+        expected.append(np.exp(-deficit / length / 4))
+    assert min(expected) < 0.1
+    found = segment_confidences(plan.tables, model.tree, features, rows, rivals=len(phone_of))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 def test_a_folder_gives_tiers_as_its_data_directory_does(run, trained, said, tmp_path):
@@ -93,7 +89,7 @@ def test_a_folder_gives_tiers_as_its_data_directory_does(run, trained, said, tmp
     assert (tmp_path / "a/phones.ctm").read_text() == (tmp_path / "b/phones.ctm").read_text()
     duration, tiers = read_textgrid(tmp_path / f"a/textgrids/{said[0].id}.TextGrid")
     assert duration == soundfile.info(said[0].audio).duration
-    assert list(tiers) == ["words", "phones", "words confidence", "phones confidence"]
+    assert list(tiers) == ["words", "phones", "words confidence", "phones confidence", "transcript"]
     assert [text for _, _, text in tiers["words"]] == [word.title() for word in said[0].words]
     assert {start for start, _, _ in tiers["words"]} < {start for start, _, _ in tiers["phones"]}
     assert len(table(tmp_path / "a/suspects.csv")) <= 1
@@ -141,13 +137,14 @@ def test_overlapping_labels_go_to_a_further_tier(tmp_path):
     assert read_textgrid(tmp_path / "a").tiers == {"words": [(0, 2, "a"), (2, 3, "c")], "words 2": [(1, 3, "b")]}
 
 
-def test_a_lexicon_adds_words_in_the_models_phones(run, trained, said, tmp_path):
+def test_a_lexicon_adds_words_in_the_models_phones(run, trained, said, tmp_path, caplog):
     one = next(each for each in said if "ONE" in each.words)
     source = lay_out(tmp_path / "src", [one], {one.id: " ".join(one.words).replace("ONE", "won")})
     run("align", source, trained / "model", tmp_path, "--lexicon", write(tmp_path / "more", "WON W AH1 N\n"))
     assert all(score > 0.3 for *_, score in ctm(tmp_path / "words.ctm")) and not (tmp_path / "align.missing").exists()
     flags = "--lexicon", write(tmp_path / "more", "WON W UX N\n")
-    assert "no phone UX" in run("align", source, trained / "model", tmp_path, *flags, fails=True).stderr
+    run("align", source, trained / "model", tmp_path, *flags)
+    assert "UX as UW" in caplog.text
 
 
 def test_one_utterance_trains_a_model_that_spells_new_words_with_unseen_phones(run, said, tmp_path):

@@ -1,36 +1,39 @@
-"""Transcripts aligned for people to use: any length, with a confidence in each phone."""
+"""Transcripts aligned for people to use: of any length, right or not, with a confidence in each phone."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import chain, islice, pairwise
+from functools import partial
+from itertools import chain, filterfalse, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.alignment.goodness import Goodness
-from mlseg.alignment.long_audio import choose_cuts, hear
+from mlseg.alignment.division import Division, Part, Pauses, Text, divide, text_of
+from mlseg.alignment.goodness import segment_confidences
+from mlseg.alignment.matching import Matcher
 from mlseg.corpus.corpus import Corpus, Item
 from mlseg.corpus.pieces import Piece, corpus_of
-from mlseg.features.speech import detect_speech, with_room_for
-from mlseg.features.voices import split_by_voice
+from mlseg.features.speech import Speech
 from mlseg.formats.archive import read_entry
 from mlseg.formats.ctm import seconds
 from mlseg.formats.datadir import Utterance
 from mlseg.formats.spoken import Label
 from mlseg.language.lexicon import NOISE, SILENCE, Lexicon
-from mlseg.model.alignment import Phones, conform, phones_of, spread_phones
+from mlseg.model.alignment import FRAMES, WORD, Phones, conform, phones_of, spread_phones
+from mlseg.model.frontend import split_at
 from mlseg.model.model import Model
 from mlseg.runtime.jit import Array
-from mlseg.runtime.progress import Tally
+from mlseg.runtime.progress import Tally, progress
 from mlseg.runtime.workers import Workers
+from mlseg.search.decoder import Leeway, Pass
 from mlseg.search.passes import Result, prepare_alignment, run_pass
 
-_LONG_FRAMES = 6000
-_BATCH = 64
-_UNKNOWN_WIDENING = 6  # a path through spoken noise falls behind those that misuse the next words, until they run out
+_TAKEN_ON_TRUST = 3000  # frames; without confidences, the transcript of a shorter utterance is not checked
+_BATCH_FRAMES = 20_000
+_NOISE_WIDENING = 6  # a path through spoken noise falls behind those that misuse the next words, until they run out
 _TRUSTED_FRAMES = 2000  # of a speaker's speech; a transform made from less can make a wrong transcript fit
 
 
@@ -72,103 +75,197 @@ def judged_frames(item: Item, phones: Phones) -> tuple[Array, Array]:
     return judged, np.add.reduceat(judged, firsts, dtype=int)
 
 
+class _Divided(NamedTuple):
+    """An utterance whose transcript has been matched with its sound."""
+
+    item: Item
+    text: Text
+    division: Division
+
+    def key(self, part: Part) -> str:
+        """A space keeps it apart from the id of any utterance."""
+        return f"{self.item.id} {part.begin}"
+
+    def utterance(self, part: Part) -> Utterance:
+        whole, words = self.item.utterance, tuple(self.text.words[part.first : part.last])
+        return replace(whole, speaker=self.text.speakers[part.first] if words else whole.speaker, words=words, lines=())
+
+    def spoken(self) -> list[Part]:
+        return [part for part in self.division.parts if part.first < part.last and not part.problem]
+
+    def leeway(self, pauses: Pauses) -> Iterator[tuple[str, Leeway]]:
+        """For the utterance, or for each of its parts."""
+        joined, fillers = ~self.text.may_pause(pauses), self.division.fillers
+        for part in self.spoken() if self.division.parts else [Part(0, self.item.frames, 0, len(self.text.words))]:
+            joins = 1 + np.flatnonzero(joined[part.first + 1 : part.last])
+            own = fillers[bisect_left(fillers, part.first) : bisect_right(fillers, part.last)]
+            key = self.key(part) if self.division.parts else self.item.id
+            yield key, Leeway(tuple(joins.tolist()), tuple(at - part.first for at in own))
+
+    def pieces(self) -> Iterator[Piece]:
+        """Speakers whom the transcript names are adapted to apart. Without names, voices are."""
+        item, in_word, named = self.item, self.division.in_word, len(set(self.text.speakers)) > 1
+        cepstra, tracks = read_entry(item.features), item.formants and read_entry(item.formants)
+        speech = Speech(~item.gap_mask() | in_word, in_word)
+        for part in self.spoken():
+            own, frames = self.utterance(part), slice(part.begin, part.end)
+            speaker = f"{own.speaker} {own.recording}" if named else f"{own.speaker} {item.id} {part.voice}"
+            yield Piece(
+                replace(own, id=self.key(part), speaker=speaker),
+                cepstra[frames],
+                None if tracks is None else tracks[frames],
+                speech.part(part.begin, part.end),
+                item.vectors and item.vectors.after(part.begin),
+            )
+
+    def items(self, surveyed: dict[str, Item]) -> Iterator[Item]:
+        """The parts of one speaker's short utterance are normalised and adapted to with that speaker's others."""
+        for part in self.spoken():
+            item = surveyed[self.key(part)]
+            if not self.division.stands_alone:
+                gains = ((max(0, a - part.begin), max(0, b - part.begin), gain) for a, b, gain in self.item.gains)
+                item = item._replace(speaker=self.item.speaker, gains=tuple(gains))
+            yield item
+
+
+def _batched(results: Iterator[tuple[Item, Result | str]]) -> Iterator[list[tuple[Item, Result | str]]]:
+    batch, frames = [], 0
+    for item, result in results:
+        batch.append((item, result))
+        if (frames := frames + item.frames) >= _BATCH_FRAMES:
+            yield batch
+            batch, frames = [], 0
+    yield batch
+
+
+def _divide_batch(model: Model, matcher: Matcher | None, pauses: Pauses, items: Sequence[Item]) -> list[_Divided]:
+    """Without a matcher, the transcripts are taken on trust."""
+    texts = (text_of(item.utterance, model.lexicon) for item in items)
+    return [
+        _Divided(item, text, divide(model, matcher, item, text, pauses) if matcher else Division())
+        for item, text in zip(items, texts, strict=True)
+    ]
+
+
+def _unaligned(model: Model, utterance: Utterance, frames: int, reason: str) -> Stretch:
+    tree, silence, edges = model.tree, np.array([SILENCE]), np.array([0, frames])
+    alignment = conform(spread_phones(silence, edges[1:], silence, tree), tree, model.settings.max_duration)
+    return Stretch(utterance, 0, None, alignment, phones_of(alignment, tree), edges, np.zeros(1), reason)
+
+
+def _disown_fillers(model: Model, utterance: Utterance, alignment: Array) -> None:
+    """Spoken noise that stands for no word of the transcript gets the word of a pause."""
+    expected, at = [*model.lexicon.encode(utterance.words or ()), SILENCE], 0
+    for row in np.flatnonzero(alignment[:, WORD] > 0).tolist():
+        if alignment[row, WORD] == NOISE != expected[at]:
+            alignment[row, WORD] = SILENCE
+        else:
+            at += 1
+
+
+def _confidences(plan: Pass, aligned: Sequence[tuple[Item, Array]], adapted: bool) -> Iterator[Array]:
+    """Of each segment of each utterance."""
+    items = [item if adapted else item._replace(speaker=item.speaker._replace(transform=None)) for item, _ in aligned]
+    tables = plan.tables if adapted or plan.unadapted is None else plan.unadapted
+    alignment = np.concatenate([rows for _, rows in aligned])
+    scores = segment_confidences(tables, plan.model.tree, plan.model.frontend.features(*items), alignment)
+    return iter(split_at(scores, [len(rows) for _, rows in aligned]))
+
+
+def _finish_batch(plan: Pass, judged: bool, batch: Sequence[tuple[Item, Result | str]]) -> list[Stretch]:
+    groups, scores = defaultdict(list), dict[str, Array]()
+    for item, result in batch:
+        if judged and not isinstance(result, str):
+            trusted = item.speaker.transform is not None and item.speaker.cepstra.frames >= _TRUSTED_FRAMES
+            groups[trusted].append((item, result.alignment))
+    for trusted, aligned in groups.items():
+        scores |= zip((item.id for item, _ in aligned), _confidences(plan, aligned, trusted), strict=True)
+    stretches = []
+    for item, result in batch:
+        if isinstance(result, str):
+            stretches.append(_unaligned(plan.model, item.utterance, item.frames, result))
+            continue
+        if plan.leeway.get(item.id, Leeway()).fillers:
+            _disown_fillers(plan.model, item.utterance, result.alignment)
+        phones = phones_of(result.alignment, plan.model.tree)
+        edges, confidences = np.append(0, phones.frames.cumsum()), np.full(len(phones.phone), np.nan)
+        if judged:
+            counted, counts = judged_frames(item, phones)
+            by_frame = scores[item.id].repeat(result.alignment[:, FRAMES]) * counted
+            confidences = np.add.reduceat(by_frame, edges[:-1]) / counts
+        stretches.append(Stretch(item.utterance, 0, item, result.alignment, phones, edges, confidences))
+    return stretches
+
+
 @dataclass(frozen=True)
 class Aligner:
     model: Model
     beam: float
     confidence: bool
+    pauses: Pauses = "anywhere"
 
-    @cached_property
-    def _adapted(self) -> Goodness:
-        return Goodness(self.model.parameters, self.model.tree)
+    def _is_checked(self, item: Item) -> bool:
+        is_named = any(line.speaker != item.utterance.speaker for line in item.utterance.lines)
+        return self.confidence or is_named or item.frames > _TAKEN_ON_TRUST
 
-    @cached_property
-    def _plain(self) -> Goodness:
-        return Goodness(self.model.unadapted, self.model.tree) if self.model.unadapted else self._adapted
+    def _divide(self, corpus: Corpus, workers: Workers) -> list[_Divided]:
+        """Those utterances that need more than a plain alignment."""
+        divided: list[_Divided] = []
+        if checked := list(filter(self._is_checked, corpus.items)):
+            task = partial(_divide_batch, self.model, Matcher(self.model), self.pauses)
+            divided += progress(
+                chain.from_iterable(workers.map(task, replace(corpus, items=checked).shards(_BATCH_FRAMES))),
+                len(checked),
+                "matching",
+            )
+        if self.pauses == "anywhere":
+            return [each for each in divided if each.division.parts or each.division.fillers]
+        return divided + _divide_batch(self.model, None, self.pauses, list(filterfalse(self._is_checked, corpus.items)))
 
-    def _failed(self, utterance: Utterance, frames: int, reason: str) -> Stretch:
-        tree, silence, edges = self.model.tree, np.array([SILENCE]), np.array([0, frames])
-        alignment = conform(spread_phones(silence, edges[1:], silence, tree), tree, self.model.settings.max_duration)
-        return Stretch(utterance, 0, None, alignment, phones_of(alignment, tree), edges, np.zeros(1), reason)
-
-    def _finish(self, item: Item, result: Result | str) -> Stretch:
-        if isinstance(result, str):
-            return self._failed(item.utterance, item.frames, result)
-        model, phones = self.model, phones_of(result.alignment, self.model.tree)
-        edges, confidences = np.append(0, phones.frames.cumsum()), np.full(len(phones.phone), np.nan)
-        if self.confidence:
-            trusted = item.speaker.transform is not None and item.speaker.cepstra.frames >= _TRUSTED_FRAMES
-            judged = item if trusted else item._replace(speaker=item.speaker._replace(transform=None))
-            goodness = self._adapted if trusted else self._plain
-            counted, counts = judged_frames(item, phones)
-            confidences = goodness.confidences(model.frontend.features(judged)[counted], phones.phone, counts)
-        return Stretch(item.utterance, 0, item, result.alignment, phones, edges, confidences)
-
-    def _align(self, corpus: Corpus, workers: Workers) -> Iterator[Stretch]:
+    def _align(self, corpus: Corpus, leeway: dict[str, Leeway], workers: Workers) -> Iterator[Stretch]:
         if not corpus.items:
             return
         plan, corpus = prepare_alignment(self.model, corpus, workers, self.beam)
-        groups: dict[bool, list[Item]] = defaultdict(list)
+        plan, groups = replace(plan, leeway=leeway), defaultdict[bool, list[Item]](list)
         for item in corpus.items:
-            groups[NOISE in self.model.lexicon.encode(item.utterance.words or ())].append(item)
-        for unknown, items in groups.items():
-            limits = plan.limits._replace(beam=plan.limits.beam * (_UNKNOWN_WIDENING if unknown else 1))
+            unknown = NOISE in self.model.lexicon.encode(item.utterance.words or ())
+            groups[unknown or bool(leeway.get(item.id, Leeway()).fillers)].append(item)
+        for noisy, items in groups.items():
+            limits = plan.limits._replace(beam=plan.limits.beam * (_NOISE_WIDENING if noisy else 1))
             results = run_pass(replace(plan, limits=limits), replace(corpus, items=items), workers, "aligning")
-            yield from chain.from_iterable(workers.map(partial(_finish_batch, self), _batches(results)))
-
-    def _align_long(self, item: Item, scratch: Path, workers: Workers) -> list[Stretch]:
-        whole, model, cepstra = item.utterance, self.model, read_entry(item.features)
-        tracks = item.formants and read_entry(item.formants)
-        divided = model.lexicon.divide(whole.words or ())
-        tokens, written = [word.text for word in divided], [word.number or NOISE for word in divided]
-        speech = with_room_for(len(written), detect_speech(cepstra, model.features), cepstra)
-        turns = split_by_voice(cepstra, speech) or [(0, item.frames, 0)]
-        spans, voices = [(begin, end) for begin, end, _ in turns], np.zeros(item.frames, int)
-        for begin, end, voice in turns:
-            voices[begin:end] = voice
-
-        def piece(begin: int, end: int, words: Sequence[str] = ()) -> Piece:
-            voice = f"{whole.speaker}/{whole.id}/{np.bincount(voices[begin:end], speech.kept[begin:end]).argmax()}"
-            part = replace(whole, id=f"{whole.id}/{begin}", speaker=voice, words=tuple(words))
-            own = tracks[begin:end] if words and tracks is not None else None
-            return Piece(
-                part, cepstra[begin:end], own, speech.part(begin, end), item.vectors and item.vectors.after(begin)
+            yield from chain.from_iterable(
+                workers.map(partial(_finish_batch, plan, self.confidence), _batched(results))
             )
 
-        pieces = corpus_of((piece(*span) for span in spans), model.features, scratch, workers)
-        heard = hear(model, written, pieces, {f"{whole.id}/{begin}": begin for begin, _ in spans}, workers)
-        cuts = choose_cuts(written, heard, [begin for begin, _ in spans[1:]], item.frames)
-        parts = [(begin, end, tokens[first:last]) for (begin, first), (end, last) in pairwise(cuts)]
-        spoken = (piece(begin, end, words) for begin, end, words in parts if begin < end and words)
-        found = {s.utterance.id: s for s in self._align(corpus_of(spoken, model.features, scratch, workers), workers)}
-        stretches = []
-        for begin, end, words in parts:
-            if begin < end and words:
-                stretch = found[f"{whole.id}/{begin}"]
-            elif count := np.count_nonzero((begin <= heard[:, 1]) & (heard[:, 1] < end)) or words:
-                reason = "these words were not heard" if words else f"about {count} words are not in the transcript"
-                stretch = self._failed(whole, end - begin, reason)
+    def _utterances(self, corpus: Corpus, scratch: Path, workers: Workers) -> Iterator[list[Stretch]]:
+        matched = self._divide(corpus, workers)
+        leeway = {key: own for each in matched for key, own in each.leeway(self.pauses)}
+        divided = [each for each in matched if each.division.parts]
+        pieces = corpus_of(chain.from_iterable(map(_Divided.pieces, divided)), self.model.features, scratch, workers)
+        surveyed, cut = {item.id: item for item in pieces.items}, {each.item.id for each in divided}
+        items = [item for item in corpus.items if item.id not in cut]
+        items += [item for each in divided for item in each.items(surveyed)]
+        found = {}
+        for stretch in self._align(replace(corpus, items=items), leeway, workers):
+            if stretch.utterance.id in surveyed:
+                found[stretch.utterance.id] = stretch
             else:
-                stretch = self._failed(whole, end - begin, "")
-            stretches.append(stretch._replace(utterance=replace(whole, words=tuple(words)), first=begin))
-        return stretches
+                yield [stretch]
+        for each in divided:
+            spoken, stretches = set(each.spoken()), []
+            for part in each.division.parts:
+                own, frames = each.utterance(part), part.end - part.begin
+                made = (
+                    found.pop(each.key(part)) if part in spoken else _unaligned(self.model, own, frames, part.problem)
+                )
+                stretches.append(made._replace(utterance=own, first=part.begin))
+            yield stretches
 
     def align(self, corpus: Corpus, scratch: Path, workers: Workers, tally: Tally) -> Iterator[list[Stretch]]:
-        """Each utterance's stretches, in order of time. A long one's features last only until the next is asked for."""
-        corpus = self.model.matched(corpus)
-        short = self._align(replace(corpus, items=[i for i in corpus.items if i.kept_frames <= _LONG_FRAMES]), workers)
-        long = (self._align_long(item, scratch, workers) for item in corpus.items if item.kept_frames > _LONG_FRAMES)
-        for stretches in chain(([stretch] for stretch in short), long):
+        """Each utterance's stretches, in order of time. Between them they have each of its frames and words once."""
+        for stretches in self._utterances(self.model.matched(corpus), scratch, workers):
             if any(each.item for each in stretches) or not any(each.failure for each in stretches):
                 tally.done += 1
             else:
                 tally.fail(stretches[0].utterance.id, next(each.failure for each in stretches if each.failure))
             yield stretches
-
-
-def _batches(results: Iterator[tuple[Item, Result | str]]) -> Iterator[list[tuple[Item, Result | str]]]:
-    return iter(lambda: list(islice(results, _BATCH)), [])
-
-
-def _finish_batch(aligner: Aligner, batch: Sequence[tuple[Item, Result | str]]) -> list[Stretch]:
-    return [aligner._finish(item, result) for item, result in batch]

@@ -1,5 +1,6 @@
 """Alignments as TextGrids, ELAN files and CTM files."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,8 +9,8 @@ from typing import Annotated
 from mlseg.alignment.aligner import Stretch
 from mlseg.alignment.collection import Collection, elan_name
 from mlseg.alignment.sources import SourceSettings
-from mlseg.alignment.suspects import Verdict, judge
-from mlseg.alignment.tiers import SpeakerTiers, problem_marks, speaker_tiers
+from mlseg.alignment.suspects import Verdict, Verdicts, judge
+from mlseg.alignment.tiers import SpeakerTiers, speaker_tiers
 from mlseg.features.audio import audio_info
 from mlseg.formats.ctm import ctm_line
 from mlseg.formats.datadir import Utterance
@@ -37,6 +38,15 @@ class AlignSettings(SourceSettings, frozen=True, kw_only=True):
 def _prefixed(spoken: dict[str, SpeakerTiers]) -> list[tuple[str, str, SpeakerTiers]]:
     """Each speaker, what their tiers' names start with, and the tiers."""
     return [(speaker, f"{speaker} - " * (len(spoken) > 1), own) for speaker, own in spoken.items()]
+
+
+def _marks(suspects: Sequence[Verdict]) -> dict[str, list[Interval]]:
+    """By recording. Words that were not aligned are given, since no other tier has them."""
+    marks = defaultdict(list)
+    for row in sorted(suspects, key=lambda row: row.start):
+        text = f"{row.problem}: {row.text}" if row.text and not row.worst_word else row.problem
+        marks[row.recording].append((row.start, row.end, text))
+    return marks
 
 
 def _visible(marks: Sequence[Interval], end: float) -> list[Interval]:
@@ -94,8 +104,11 @@ def write_labels(
     recordings: dict[str, list[Stretch]],
     lexicon: Lexicon,
     settings: AlignSettings,
-) -> list[Verdict]:
-    verdicts, wholes = [], {item.id: item.utterance for item in collection.corpus.items}
+) -> Verdicts:
+    wholes = {item.id: item.utterance for item in collection.corpus.items}
+    every = [stretch for _, stretches in sorted(recordings.items()) for stretch in stretches]
+    verdicts = judge([each for each in every if settings.confidence or each.failure], lexicon)
+    problems = _marks(verdicts.suspects)
     with (
         output.path("words.ctm").open("w", encoding="utf-8", newline="\n") as words,
         output.path("phones.ctm").open("w", encoding="utf-8", newline="\n") as phones,
@@ -108,8 +121,6 @@ def write_labels(
                 labels = stretch.labels(lexicon)
                 for lines, more in zip(timed, labels, strict=True):
                     lines += [(stretch.utterance.channel, label) for label in more]
-                if settings.confidence and (stretch.item or stretch.failure):
-                    verdicts.append(judge(stretch, labels[0]))
             for file, lines in zip((words, phones), timed, strict=True):
                 for channel, label in sorted(lines):
                     confidence = label.confidence if settings.confidence else None
@@ -117,7 +128,7 @@ def write_labels(
             whole = wholes[stretches[0].utterance.id]
             as_elan = whole.transcript.lower().endswith(".eaf") if settings.elan is None else settings.elan
             if (settings.textgrids or as_elan) and any(stretch.item for stretch in stretches):
-                spoken, marks = speaker_tiers(wholes, stretches, lexicon), problem_marks(stretches)
+                spoken, marks = speaker_tiers(wholes, stretches, lexicon), problems[name]
                 end = max(stretch.times()[-1] for stretch in stretches)
                 if settings.textgrids:
                     _write_grid(collection.grid_path(name), whole, end, spoken, marks, settings.confidence)
@@ -125,4 +136,4 @@ def write_labels(
                     _write_elan(
                         collection.grid_path(name, elan_name), output.folder / "elan", whole, end, spoken, marks
                     )
-    return sorted(verdicts, key=lambda verdict: verdict.confidence)
+    return verdicts

@@ -1,113 +1,135 @@
-"""Sharing a long recording's transcript among its pieces.
+"""Matching a recording and a transcript of any length, in time that grows with the length and not with its square.
 
-The pieces are recognised with an n-gram of the transcript itself. A run of words on which the two agree is a *match*.
-The recording is cut at the pauses inside matches, and around any stretch where speech and text part company.
+Each window of the sound is looked for in the text: first where the last one ended, and failing that everywhere. A
+passage that matches well gives an *anchor*. The best chain of anchors that are in order in both divides the two into
+parts, each of which is small enough to be matched in full.
 """
 
-from collections.abc import Sequence
-from difflib import SequenceMatcher
-from itertools import groupby, pairwise
+from bisect import bisect
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.corpus.corpus import Corpus
-from mlseg.graph.acceptor import from_ngrams
-from mlseg.graph.graph import GraphCompiler
-from mlseg.language.lexicon import NOISE
-from mlseg.language.ngram import estimate_ngrams
-from mlseg.language.wer import align_words
-from mlseg.model.alignment import FRAMES, WORD
-from mlseg.model.model import Model
-from mlseg.model.weights import without_network
+from mlseg.alignment.matching import CAUTIOUS, FILLER, Matcher, Path, Script, Sound
 from mlseg.runtime.jit import Array
-from mlseg.runtime.workers import Workers
-from mlseg.search.passes import SearchSettings, prepare_search, run_pass
 
-_SURE_RUN, _SHORTEST_RUN = 6, 3  # words
-_SURPLUS = 4  # words on one side of a gap, beyond the other's, that show a passage to be missing
-
-
-class Match(NamedTuple):
-    written: int
-    heard: int
-    length: int
-
-
-class Cut(NamedTuple):
-    frame: int
-    word: int  # how many words of the transcript come before it
+_WINDOW = 1000  # steps
+_REACH = 1.6  # states of the text that are searched for each step of a window; fast speech has about one
+_LOOKING_BACK = 5  # words
+_FURTHEST = 8  # times the usual reach, after so many windows that were not found
+_STATES_A_SEARCH = 6000  # while in doubt, a text is searched whole at least once in its length over this, in windows
+_DISTANCE, _ANY_DISTANCE = 0.05, 30.0  # the cost of starting each word away from the expected place, and its limit
+# Evidence is a passage's gain beyond `_CHANCE` a step. A window of clear speech has about 1,500, and of another
+# language 200. The best wrong text within reach seldom has as much.
+_CHANCE = 0.5
+_LIKELY, _SURE = 80.0, 400.0
+_WEAK = 0.35  # of the upper quartile of a recording's anchors' evidence
+# In steps times states: what needs no anchors; what needs no weak ones; and the most that is matched at once.
+_SMALL, _LARGE, _LARGEST = 2e7, 4e8, 1e9
 
 
-def hear(model: Model, words: list[int], pieces: Corpus, firsts: dict[str, int], workers: Workers) -> Array:
-    """Rows of word, first frame and end, in the recording. `firsts` has each piece's first frame."""
-    word_of, rows = np.full(len(model.lexicon.words), -1), [np.empty((0, 3), int)]
-    word_of[words] = words
-    word_of[: NOISE + 1] = -1
-    if word_of.max() < 0:
-        return rows[0]
-    graph = GraphCompiler(model).compile(from_ngrams(estimate_ngrams([words], model.lexicon, 3), word_of))
-    weights = without_network(model.weights)
-    plan, pieces = prepare_search(model, pieces, graph, weights, SearchSettings(adapt_passes=1), workers)
-    for item, result in run_pass(plan, pieces, workers, "matching"):
-        if not isinstance(result, str):
-            last = result.alignment[:, WORD] >= 0
-            edges = firsts[item.id] + np.append(0, result.alignment[:, FRAMES].cumsum()[last])
-            rows.append(np.stack([model.pronunciations.word[result.alignment[last, WORD]], edges[:-1], edges[1:]], 1))
-    heard = np.concatenate(rows)
-    heard = heard[heard[:, 0] > NOISE]
-    return heard[heard[:, 1].argsort()]
+class Anchor(NamedTuple):
+    step: int
+    word: int  # the one that begins at this step
+    evidence: float
 
 
-def _sure_matches(written: Sequence[int], heard: Sequence[int]) -> list[Match]:
-    matches, row, column = [], 0, 0
-    pairs = align_words(list(map(str, written)), list(map(str, heard)))
-    for same, group in groupby(pairs, lambda pair: pair[0] == pair[1]):
-        run = list(group)
-        if same and len(run) >= _SURE_RUN:
-            matches.append(Match(row, column, len(run)))
-        row, column = row + sum(pair[0] is not None for pair in run), column + sum(pair[1] is not None for pair in run)
-    return matches
+def best_run(values: Array) -> tuple[int, int, float]:
+    """The start, end and sum of the consecutive values with the greatest sum."""
+    sums = np.append(0, values.cumsum(dtype=float))
+    end = int((sums - np.minimum.accumulate(sums)).argmax())
+    begin = end - int(sums[end::-1].argmin())
+    return begin, end, float(sums[end] - sums[begin])
 
 
-def find_matches(written: Sequence[int], heard: Sequence[int]) -> list[Match]:
-    """In order, from one at the very start to one at the very end; those two may be empty.
-
-    Edit distance finds the long runs. It is as happy to match stray words as a short run, so gaps are searched anew.
-    """
-    matches = [Match(0, 0, 0)]
-    for after in [*_sure_matches(written, heard), Match(len(written), len(heard), 0)]:
-        before = matches.pop()
-        row, column, (last_row, last_column, _) = before.written + before.length, before.heard + before.length, after
-        while before.length and row < last_row and column < last_column and written[row] == heard[column]:
-            row, column = row + 1, column + 1
-        while (
-            after.length and row < last_row and column < last_column and written[last_row - 1] == heard[last_column - 1]
-        ):
-            last_row, last_column = last_row - 1, last_column - 1
-        blocks = SequenceMatcher(None, written[row:last_row], heard[column:last_column], False).get_matching_blocks()
-        matches.append(before._replace(length=row - before.written))
-        matches += [Match(row + a, column + b, size) for a, b, size in blocks if size >= _SHORTEST_RUN]
-        matches.append(Match(last_row, last_column, after.length + after.written - last_row))
-    return matches
+def _anchor(path: Path) -> tuple[Anchor, int] | None:
+    """The middle of the passage that matches best, if any is likely; and the last word of that passage."""
+    in_word = np.flatnonzero(path.owner >= 0)
+    values = path.gain - _CHANCE * (path.owner >= 0)
+    values[path.owner == FILLER] = values[in_word[1:][np.diff(path.owner[in_word]) > 1]] = -1e4
+    begin, end, evidence = best_run(values)
+    starts = in_word[1:][np.diff(path.owner[in_word]) == 1]
+    starts = starts[(begin < starts) & (starts < end)]
+    if evidence < _LIKELY or not len(starts):
+        return None
+    sums = values[begin:end].cumsum()
+    step = int(starts[np.abs(sums[starts - begin] - evidence / 2).argmin()])
+    return Anchor(step, int(path.owner[step]), evidence), int(path.owner[begin:end].max())
 
 
-def choose_cuts(written: Sequence[int], heard: Array, pauses: Sequence[int], frames: int) -> list[Cut]:
-    """Cuts in order, from the start of the recording to its end. Two at one frame enclose words that were not said."""
-    matches = find_matches(written, heard[:, 0].tolist())
-    between = (np.append(0, heard[:, 2]) + np.append(heard[:, 1], frames)) // 2  # a frame before each word heard
-    between[-1], between[0] = frames, 0
-    position = np.full(len(between), -1)  # in the transcript, before each word heard, where that is sure
-    cuts = {Cut(0, 0), Cut(frames, len(written))}
-    for (row, column, length), after in pairwise([*matches, matches[-1]._replace(written=-1)]):
-        position[column + 1 : column + length] = np.arange(row + 1, row + length)
-        if after.written < 0:
-            break
-        row, column = row + length, column + length
-        fewer, more = sorted([after.written - row, after.heard - column])
-        if after.written == row:
-            position[column : after.heard + 1] = row
-        if more >= 2 * fewer + _SURPLUS and len(heard):
-            cuts |= {Cut(int(between[column]), row), Cut(int(between[after.heard]), after.written)}
-    following = position[np.searchsorted(heard[:, 1], pauses)]
-    return sorted(cuts | {Cut(frame, int(word)) for frame, word in zip(pauses, following, strict=True) if word >= 0})
+def _look_for(
+    matcher: Matcher, window: Sound, script: Script, expected: int, words: range
+) -> tuple[Anchor, int] | None:
+    starts = np.minimum(_DISTANCE * np.abs(np.arange(words.start, words.stop + 1) - expected), _ANY_DISTANCE)
+    path = matcher.search(window, script.part(words.start, words.stop), CAUTIOUS, starts)
+    return _anchor(path._replace(owner=path.owner + words.start * (path.owner >= 0)))
+
+
+def _anchors(matcher: Matcher, sound: Sound, script: Script) -> Iterator[Anchor]:
+    """In order of time. The longer a doubt lasts, the more seldom the whole text is searched."""
+    expected, missed, doubted, patience = 0, 0, 0, 1 + len(script.states) // _STATES_A_SEARCH
+    for at in range(0, sound.steps, _WINDOW):
+        window = sound.part(at, at + _WINDOW)
+        reach = script.first[expected] + _REACH * _WINDOW * min(1 + missed, _FURTHEST)
+        near = range(max(0, expected - _LOOKING_BACK), min(script.words, int(np.searchsorted(script.first, reach))))
+        found = _look_for(matcher, window, script, expected, near)
+        if window.in_gap.mean() < 0.9 and not (found and found[0].evidence >= _SURE):
+            missed, doubted = missed + 1, doubted + 1
+            if doubted.bit_count() == 1 or doubted % patience == 0:
+                anywhere = _look_for(matcher, window, script, expected, range(script.words))
+                if anywhere and anywhere[0].evidence > _LIKELY + (found[0].evidence if found else 0):
+                    found = anywhere
+        if found:
+            (anchor, expected), missed = found, 0
+            doubted *= anchor.evidence < _SURE
+            yield anchor._replace(step=at + anchor.step)
+
+
+def best_chain(anchors: list[Anchor]) -> list[Anchor]:
+    """Of anchors in order of time, those with the most evidence in all that are in the order of the text too."""
+    words, totals = np.array([-1, *(anchor.word for anchor in anchors)]), np.zeros(len(anchors) + 1)
+    before = [0]
+    for at, anchor in enumerate(anchors, 1):
+        before.append(int((totals[:at] * (words[:at] < anchor.word)).argmax()))
+        totals[at] = totals[before[-1]] + anchor.evidence
+    chain, at = [], int(totals.argmax())
+    while at:
+        chain.append(anchors[at - 1])
+        at = before[at]
+    return chain[::-1]
+
+
+def _size(script: Script, start: Anchor, end: Anchor) -> int:
+    return (end.step - start.step) * int(script.first[end.word] - script.first[start.word])
+
+
+def _trusted(chain: list[Anchor], sound: Sound, script: Script) -> list[Anchor]:
+    """With the two ends. An anchor that is weak for this recording may be false, so it is used only if it is needed."""
+    kept = [Anchor(0, 0, 0), Anchor(sound.steps, script.words, 0)]
+    strong = _WEAK * np.percentile([anchor.evidence for anchor in chain] or [0], 75)
+    for anchor in sorted(chain, key=lambda anchor: -anchor.evidence):
+        at = bisect(kept, anchor)
+        if anchor.evidence >= strong or _size(script, kept[at - 1], kept[at]) > _LARGE:
+            kept.insert(at, anchor)
+    return kept
+
+
+def _even_cuts(script: Script, start: Anchor, end: Anchor) -> Iterator[tuple[int, int]]:
+    """The first step and word of each part between two anchors. Many minutes with no match are shared out evenly."""
+    steps, words = end.step - start.step, end.word - start.word
+    count = 1 + int(np.sqrt(_size(script, start, end) / _LARGEST))
+    return ((start.step + steps * n // count, start.word + words * n // count) for n in range(count))
+
+
+def match_any_length(matcher: Matcher, sound: Sound, script: Script) -> Path:
+    if sound.steps * len(script.states) <= _SMALL:
+        return matcher.match(sound, script)
+    anchors = _trusted(best_chain(list(_anchors(matcher, sound, script))), sound, script)
+    cuts = [*(cut for pair in pairwise(anchors) for cut in _even_cuts(script, *pair)), anchors[-1][:2]]
+    paths = []
+    for (begin, first), (end, last) in pairwise(cuts):
+        path = matcher.match(sound.part(begin, end), script.part(first, last))
+        paths.append(path._replace(owner=path.owner + first * (path.owner >= 0)))
+    return Path(*map(np.concatenate, zip(*paths, strict=True)))

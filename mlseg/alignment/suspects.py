@@ -1,22 +1,40 @@
-"""Which alignments to distrust, and why."""
+"""Which alignments to distrust, where, and why.
 
+A model fits some speakers, languages and phones better than others. So each phone's confidence and timing are judged
+against what is usual for that phone and that speaker among everything that was aligned together.
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mlseg.alignment.aligner import Stretch, judged_frames
+from mlseg.alignment.long_audio import best_run
 from mlseg.features.spectrum import SHIFT_SECONDS
+from mlseg.features.speech import spans_of
 from mlseg.formats.spoken import Label
-from mlseg.language.lexicon import NOISE, SILENCE
+from mlseg.language.lexicon import NOISE, SILENCE, Lexicon
+from mlseg.model.frontend import split_at
+from mlseg.runtime.jit import Array
 
-_POOR_FIT = 0.6
-_POOR_WORD, _LONG_WORD = 0.25, 0.2  # a confidence; seconds
+# The limits were set so that few right transcripts are flagged: of LibriSpeech's training speakers, clean and in noise;
+# of AN4's; and, with an English model, of Mboshi's and of half of VoxAngeles's languages. No human marks were used.
+_PRIOR_PHONES = 8.0  # at the overall mean, which are counted in the mean of each phone and speaker
+_LEAST_EXPECTED = 0.68  # no speaker's mean confidence is taken to be lower; wrong transcripts get about 0.5
+_USUAL_FRAMES, _MOST_FRAMES = 8, 24  # a phone's evidence grows as the root of its length, up to this
+_LEAST_DEVIATIONS = {"confidence": 0.17, "length": 0.35, "move": 0.5}  # those of clear speech that the model suits
+_WIDENING = 1.4  # of the deviation of confidences, which are far from Gaussian
+_SLACK = 0.5  # deviations that each phone's confidence may fall short by
+# Limits in deviations, for a word that stands alone, and their rise for ten times the words, which have more chances.
+_POOR_FIT, _ODD_TIMING = (2.2, 2.0), (2.9, 4.0)
+_PAUSE_SLACK, _SPARE_FRAMES = 0.15, 12.0  # how far a pause's confidence may fall short; and that beyond it, in frames
+_SHORTEST_FILLER = 15  # frames
 _ORDINARY_PAUSE = 0.8  # the confidence that a pause with a breath or a click in it still gets
-_SPARE_SECONDS = 0.3
 
 
 class Verdict(NamedTuple):
-    """A row of the table of utterances."""
+    """A row of the table of utterances, or of suspects."""
 
     utterance: str
     recording: str
@@ -30,29 +48,124 @@ class Verdict(NamedTuple):
     text: str
 
 
-def judge(stretch: Stretch, words: list[Label]) -> Verdict:
-    """The confidence is the mean over frames of speech. Speech that the transcript leaves out counts as 0."""
-    phone, scores, utterance = stretch.phones.phone, stretch.confidences, stretch.utterance
-    frames = judged_frames(stretch.item, stretch.phones)[1] if stretch.item else stretch.phones.frames
-    known = phone > NOISE
-    spare = float(frames @ ((phone == SILENCE) * (1 - scores / _ORDINARY_PAUSE).clip(0)))
-    total = frames[known].sum() + spare
-    confidence = float(frames[known] @ scores[known] / total) if total else float(not words)
-    worst = min((word for word in words if word.confidence), key=lambda word: word.confidence, default=None)
-    poor = [word for word in words if 0 < word.confidence < _POOR_WORD and word.end - word.start >= _LONG_WORD]
-    if stretch.failure:
-        problem = stretch.failure
-    elif words and not np.any(known):
-        problem = "none of its words is in the lexicon"
-    elif spare * SHIFT_SECONDS > _SPARE_SECONDS:
-        problem = f"about {spare * SHIFT_SECONDS:.1f} s of sound is not in the transcript"
-    elif words and confidence < _POOR_FIT:
-        problem = "the words fit the sound poorly"
-    else:
-        problem = f"the word {poor[0].text} at {poor[0].start:.2f} s fits poorly" if poor else ""
-    times = stretch.times()
-    return Verdict(
-        *(utterance.id, utterance.recording, utterance.speaker, round(times[0], 2), round(times[-1], 2)),
-        *(round(confidence, 3), problem, worst.text if worst else "", worst and round(worst.start, 2)),
-        " ".join(utterance.words or ()),
+class Verdicts(NamedTuple):
+    """Each list has the least confident first."""
+
+    utterances: list[Verdict]  # a row for each utterance, or part of one, with its worst problem
+    suspects: list[Verdict]  # a row for each place that has a problem
+
+
+class _Cues(NamedTuple):
+    """For each phone of a stretch, how much worse it is than usual."""
+
+    misfit: Array  # in deviations of confidence; 0 in pauses and spoken noise
+    oddness: Array  # the same for its length, together with how far sharpening moved its edges
+    spare: Array  # of a pause: frames of it that are not like a pause
+
+
+def _usual(values: Array, groups: Array) -> Array:
+    """For each value, how far the mean of its group is from the mean of all."""
+    return (np.bincount(groups, values - values.mean()) / (np.bincount(groups) + _PRIOR_PHONES))[groups]
+
+
+def _standardised(name: str, values: Array, speakers: Array, kinds: Array, least: float = -np.inf) -> Array:
+    expected = values.mean() + _usual(values, speakers)
+    residuals = values - expected - _usual(values - expected, kinds)
+    return (residuals - (least - expected).clip(0)) / max(residuals.std(), _LEAST_DEVIATIONS[name])
+
+
+def _cues(stretches: Sequence[Stretch], counts: Sequence[Array]) -> Iterator[_Cues]:
+    """`counts` has the frames of each phone that were judged."""
+    sizes = [len(each) for each in counts]
+    speakers = np.unique([each.item.speaker.name for each in stretches if each.item], return_inverse=True)[1].repeat(
+        sizes
     )
+    phone, frames = np.concatenate([each.phones.phone for each in stretches]), np.concatenate(counts)
+    scores = np.concatenate([each.confidences for each in stretches])
+    lengths = np.concatenate([np.diff(each.edges) for each in stretches])
+    shifts = (np.abs(each.edges - np.append(0, each.phones.frames.cumsum())) for each in stretches)
+    moves = np.concatenate([np.maximum(shift[:-1], shift[1:]) for shift in shifts])
+    last = np.append(phone[1:] == SILENCE, True)  # before a pause, and so drawn out
+    last[np.cumsum(sizes) - 1] = True
+    misfit, oddness, spare = np.zeros((3, len(phone)))
+    if (own := phone > NOISE).any():
+        groups = speakers[own], phone[own]
+        weight = np.sqrt(frames[own].clip(max=_MOST_FRAMES) / _USUAL_FRAMES) / _WIDENING
+        misfit[own] = -weight * _standardised("confidence", scores[own], *groups, _LEAST_EXPECTED)
+        logs = np.log(lengths[own] + 2)
+        length = _standardised("length", logs - _usual(logs, last[own].astype(int)), *groups)
+        move = _standardised("move", np.sqrt(moves[own]), *groups)
+        oddness[own] = np.hypot(np.hypot(length, move.clip(0)), misfit[own].clip(0))
+    if (own := phone == SILENCE).any():
+        usual = np.minimum(scores[own].mean() + _usual(scores[own], speakers[own]) - _PAUSE_SLACK, _ORDINARY_PAUSE)
+        spare[own] = frames[own] * (1 - scores[own] / usual.clip(_PAUSE_SLACK)).clip(0)
+    return map(_Cues, *(split_at(values, sizes) for values in (misfit, oddness, spare)))
+
+
+def _poor_runs(misfit: Array, limit: float) -> Iterator[tuple[int, int]]:
+    """The first phone and the end of each run of phones that fit badly."""
+    values = (misfit - _SLACK) * (misfit != 0)
+    while (run := best_run(values))[2] > limit:
+        yield run[:2]
+        values[run[0] : run[1]] = -values.clip(0).sum()
+
+
+def _row(
+    stretch: Stretch, start: float, end: float, confidence: float, problem: str, words: Sequence[Label]
+) -> Verdict:
+    whole, worst = stretch.utterance, min((w for w in words if w.confidence), key=lambda w: w.confidence, default=None)
+    return Verdict(
+        *(whole.id, whole.recording, whole.speaker, round(start, 2), round(end, 2), round(confidence, 3), problem),
+        *(worst.text if worst else "", worst and round(worst.start, 2), " ".join(word.text for word in words)),
+    )
+
+
+def _places(stretch: Stretch, cues: _Cues, words: list[Label], lexicon: Lexicon) -> Iterator[Verdict]:
+    times, firsts = stretch.times(), np.array([first for first, _, _ in stretch.word_spans(lexicon)], int)
+    for at in np.flatnonzero(cues.spare > _SPARE_FRAMES).tolist():
+        problem = f"about {cues.spare[at] * SHIFT_SECONDS:.1f} s of sound is not in the transcript"
+        yield _row(stretch, times[at], times[at + 1], float(stretch.confidences[at]), problem, ())
+    for at in np.flatnonzero((stretch.phones.phone == NOISE) & (stretch.phones.word == SILENCE)).tolist():
+        if stretch.phones.frames[at] >= _SHORTEST_FILLER:
+            problem = f"{times[at + 1] - times[at]:.1f} s of speech is not in the transcript"
+            yield _row(stretch, times[at], times[at + 1], 0.0, problem, ())
+    if not words:
+        return
+    if not np.any(stretch.phones.phone > NOISE):
+        yield _row(stretch, words[0].start, words[-1].end, 0.0, "none of its words is in the lexicon", words)
+    poor_fit, odd_timing = (least + rise * np.log10(len(words)) for least, rise in (_POOR_FIT, _ODD_TIMING))
+    poor = np.zeros(len(words), bool)
+    for begin, end in _poor_runs(cues.misfit, poor_fit):
+        poor[np.searchsorted(firsts, begin, "right") - 1 : np.searchsorted(firsts, end)] = True
+    odd = np.maximum.reduceat(cues.oddness, firsts) > odd_timing
+    for first, last in spans_of(poor | odd):
+        own, fault = words[first:last], "a poor fit to the sound" if poor[first:last].any() else "unusual timing"
+        problem = f"the word {own[0].text} has {fault}" if len(own) == 1 else f"{len(own)} words have {fault}"
+        yield _row(stretch, own[0].start, own[-1].end, float(np.mean([w.confidence for w in own])), problem, own)
+
+
+def _confidence(stretch: Stretch, frames: Array, cues: _Cues) -> float:
+    """The mean over frames of speech. Speech that the transcript leaves out counts as 0."""
+    known = stretch.phones.phone > NOISE
+    filler = (stretch.phones.phone == NOISE) & (stretch.phones.word == SILENCE)
+    total = frames[known | filler].sum() + cues.spare.sum()
+    return float(frames[known] @ stretch.confidences[known] / total) if total else float(not stretch.utterance.words)
+
+
+def judge(stretches: Sequence[Stretch], lexicon: Lexicon) -> Verdicts:
+    verdicts = Verdicts([], [])
+    aligned = [each for each in stretches if each.item]
+    counts = [judged_frames(each.item, each.phones)[1] for each in aligned if each.item]
+    judged = zip(counts, _cues(aligned, counts), strict=True) if aligned else iter(())
+    for stretch in (each for each in stretches if each.item or each.failure):
+        times, text = stretch.times(), " ".join(stretch.utterance.words or ())
+        if stretch.item:
+            (frames, cues), words = next(judged), stretch.labels(lexicon)[0]
+            places = sorted(_places(stretch, cues, words, lexicon), key=lambda place: place.confidence)
+            problem = places[0].problem if places else ""
+            whole = _row(stretch, times[0], times[-1], _confidence(stretch, frames, cues), problem, words)
+        else:
+            places = [whole := _row(stretch, times[0], times[-1], 0.0, stretch.failure, ())._replace(text=text)]
+        verdicts.utterances.append(whole._replace(text=text))
+        verdicts.suspects.extend(places)
+    return Verdicts(*(sorted(rows, key=lambda row: row.confidence) for rows in verdicts))

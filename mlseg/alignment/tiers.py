@@ -1,4 +1,4 @@
-"""A recording's alignment as tiers: each speaker's words, phones and sentences, and the places that went wrong."""
+"""A recording's alignment as tiers: each speaker's words, phones and sentences."""
 
 import re
 from bisect import bisect_right
@@ -99,13 +99,3 @@ def speaker_tiers(
             tiers.setdefault(speaker, SpeakerTiers([], [], []))
         _add_utterance(tiers, whole, list(own), lexicon)
     return {speaker: SpeakerTiers(*map(sorted, each)) for speaker, each in sorted(tiers.items())}  # type: ignore[arg-type]
-
-
-def problem_marks(stretches: Sequence[Stretch]) -> list[Interval]:
-    """Where there is speech with no text, or text with no speech."""
-    marks = []
-    for stretch in stretches:
-        if stretch.failure:
-            times, text = stretch.times(), " ".join(stretch.utterance.words or ())
-            marks.append((times[0], times[-1], f"not aligned: {text}" if text else "not transcribed"))
-    return marks

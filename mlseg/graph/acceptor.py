@@ -12,6 +12,8 @@ from mlseg.runtime.jit import Array
 EPSILON = 0
 EMPTY_HISTORY = 1  # the state of an n-gram's acceptor that has the unigrams
 
+_FILLER_COST = 25.0  # chosen on utterances of LibriSpeech's and AN4's training speakers, with words left out
+
 
 class Acceptor(NamedTuple):
     """State 0 is the start. Arcs are sorted by source, word and cost. Costs are negative natural log-probabilities."""
@@ -29,11 +31,17 @@ def make_acceptor(source: Array, target: Array, word: Array, cost: Array, final:
     return Acceptor(*integers, cost[order].astype(np.float32), final.astype(np.float32))  # type: ignore[call-arg]
 
 
-def from_words(words: Sequence[int]) -> Acceptor:
+def from_words(words: Sequence[int], fillers: Sequence[int] = ()) -> Acceptor:
+    """Spoken noise may come before each of the words whose places are in `fillers`."""
     states = np.arange(len(words) + 1, dtype=np.int32)
     final = np.full(len(states), np.inf, np.float32)
     final[-1] = 0
-    return Acceptor(states[:-1], states[1:], np.array(words, np.int32), np.zeros(len(words), np.float32), final)
+    plain = states[:-1], states[1:], np.array(words, np.int32), np.zeros(len(words), np.float32)
+    if not fillers:
+        return Acceptor(*plain, final)
+    places = np.minimum(fillers, len(words))
+    loops = places, places, np.full(len(places), NOISE), np.full(len(places), _FILLER_COST)
+    return make_acceptor(*map(np.append, plain, loops), final)  # type: ignore[call-arg]
 
 
 class _Index:

@@ -1,5 +1,6 @@
 """Search graphs, for transcripts and for language models alike, and their files."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -57,11 +58,14 @@ class GraphCompiler:
         self._pronunciations = pronunciations or model.pronunciations
         self._spellings = make_spellings(self._pronunciations)
 
-    def compile(self, acceptor: Acceptor, spelling: SpellingModel | None = None) -> Graph:
-        """With `spelling`, the acceptor's one arc for <unk> is spelt out. Without it, <unk> is spoken noise."""
+    def compile(self, acceptor: Acceptor, spelling: SpellingModel | None = None, joins: Sequence[int] = ()) -> Graph:
+        """With `spelling`, the acceptor's one arc for <unk> is spelt out. Without it, <unk> is spoken noise.
+
+        No pause may come before those of the acceptor's states that are in `joins`.
+        """
         costs, spelt = self._spellings.label_costs, acceptor.word == NOISE
         if spelling is None:
-            phones = expand_words(acceptor, self._spellings)
+            phones = expand_words(acceptor, self._spellings, joins)
         else:
             source, target, word, cost = (column[~spelt] for column in acceptor[:-1])
             phones = expand_words(Acceptor(source, target, word, cost, acceptor.final), self._spellings)

@@ -4,6 +4,7 @@ Silence is optional at the start and after each word. A word's last phone carrie
 2 x pronunciation + (1 if silence follows). Silence itself is pronunciation 0.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -163,8 +164,8 @@ def _build(graph: PhoneGraph, acceptor: Acceptor, words: Spellings, tails: Array
                 changed = True
 
 
-def expand_words(acceptor: Acceptor, words: Spellings) -> PhoneGraph:
-    """The acceptor must have no cycle of epsilon arcs."""
+def expand_words(acceptor: Acceptor, words: Spellings, joins: Sequence[int] = ()) -> PhoneGraph:
+    """The acceptor must have no cycle of epsilon arcs. The silence before a state in `joins` leads nowhere."""
     begin, end = words.first_of_word[acceptor.word], words.first_of_word[acceptor.word + 1]
     entries, symbols = int((end - begin).sum()), int((words.first_symbol[end] - words.first_symbol[begin]).sum())
     states = len(acceptor.final)
@@ -176,4 +177,6 @@ def expand_words(acceptor: Acceptor, words: Spellings) -> PhoneGraph:
         np.zeros(states, np.int32),
     )
     _build(graph, acceptor, words, make_table(entries))
+    for state in joins:
+        graph.first[states + min(state, states - 1)] = -1
     return graph

@@ -1,7 +1,9 @@
 """A model, its compiled tables and a search: what aligns or decodes one utterance."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +26,13 @@ _GAP_MARGIN = 10  # frames; so near to its edge, a gap may be a part of a word, 
 _GAP_COST = 2.0  # of a frame of speech anywhere else in a gap, in units of LM log-probability
 
 
+class Leeway(NamedTuple):
+    """What may come between a transcript's words, other than the usual optional pause. These are places of words."""
+
+    joins: tuple[int, ...] = ()  # no pause may come before these
+    fillers: tuple[int, ...] = ()  # spoken noise may come before these
+
+
 @dataclass(frozen=True)
 class Pass:
     """One way of searching a corpus. Without a graph, each utterance is searched for its own transcript."""
@@ -34,6 +43,7 @@ class Pass:
     limits: Limits
     graph: Graph | None = None
     unadapted: Tables | None = None  # in place of `tables`, for a speaker who has no transform
+    leeway: Mapping[str, Leeway] = field(default_factory=dict)  # by utterance
 
 
 class Decoder:
@@ -44,7 +54,9 @@ class Decoder:
         self._searcher = Searcher(plan.tables, plan.model.frontend.dimension)
         if plan.graph is None:
             compiler = GraphCompiler(plan.model)
-            self._transcript_graph = lru_cache(_GRAPHS_KEPT)(lambda *words: compiler.compile(from_words(words)))
+            self._transcript_graph = lru_cache(_GRAPHS_KEPT)(
+                lambda leeway, *words: compiler.compile(from_words(words, leeway.fillers), joins=leeway.joins)
+            )
 
     def _frames_needed(self, words: list[int]) -> int:
         model = self.plan.model
@@ -75,7 +87,7 @@ class Decoder:
         if (graph := self.plan.graph) is not None:
             return self._searcher.search(graph, features, limits, scores), graph
         words = model.lexicon.encode(item.utterance.words or ())
-        graph = self._transcript_graph(*words)
+        graph = self._transcript_graph(self.plan.leeway.get(item.id, Leeway()), *words)
         try:
             return self._searcher.search(graph, features, limits, scores), graph
         except MlsegError:

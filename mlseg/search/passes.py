@@ -16,10 +16,12 @@ from mlseg.model.alignment import read_alignment
 from mlseg.model.fmllr import MAX_FRAMES, FmllrTarget, adaptation_sample, estimate_fmllr, make_target
 from mlseg.model.frontend import Frontend, by_utterance
 from mlseg.model.model import Model
+from mlseg.model.parameters import Parameters
 from mlseg.model.tables import Tables, compile_tables
 from mlseg.model.weights import ALIGNMENT_WEIGHTS, WeightOverrides, Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
+from mlseg.runtime.once import Kept
 from mlseg.runtime.progress import progress
 from mlseg.runtime.settings import about
 from mlseg.runtime.workers import Workers
@@ -33,6 +35,8 @@ _SHARD_FRAMES = 20_000
 _FEWEST_SHARDS = 12
 _FIRST_FRAMES = 3000  # each speaker's frames that are searched, in all but the last adapting pass
 _SMALL_GRAPH = 100_000
+
+_compiled = Kept[tuple[Parameters, Tables]](4)
 
 
 class SearchSettings(WeightOverrides, frozen=True, kw_only=True):
@@ -110,6 +114,11 @@ def adapt(
     return corpus.with_transforms(dict(zip(names, workers.map(task, speech), strict=True)))
 
 
+def _tables(parameters: Parameters, weights: Weights) -> Tables:
+    """The parameters are kept with their tables, so that no others can get their id."""
+    return _compiled.get((id(parameters), weights), lambda: (parameters, compile_tables(parameters, weights)))[1]
+
+
 def prepare_search(
     model: Model,
     corpus: Corpus,
@@ -123,13 +132,13 @@ def prepare_search(
     corpus = model.matched(corpus)
     if corpus.settings is None and model.features is not None:
         corpus = as_made_with(model.features, corpus, workers, text=graph is None)
-    tables = compile_tables(model.parameters, weights)
+    tables = _tables(model.parameters, weights)
     active = settings.min_active, settings.max_active
     limits = make_limits(weights, settings.beam, lattice_beam, active, look_ahead=graph is not None)
     plan = Pass(model, weights, tables, limits, graph)
     if model.unadapted is None:
         return plan, corpus
-    plan = replace(plan, unadapted=compile_tables(model.unadapted, weights))
+    plan = replace(plan, unadapted=_tables(model.unadapted, weights))
     beam, fewest, most = min(settings.beam, settings.adapt_beam) * weights.lm, active[0] // 3, active[1] // 4
     early = replace(
         plan, limits=limits._replace(beam=beam, lattice_beam=0.0, min_active=fewest, max_active=max(active[0], most))

@@ -42,7 +42,7 @@ def align(
     MODEL is a model's folder, or `english`, or `any` for any other language. Those two need no training.
 
     The folder OUT gets a TextGrid for each recording, with any tiers of your own first; words.ctm and phones.ctm;
-    suspects.csv, the utterances most likely to be wrong; utterances.csv, the confidence in each; and the segments in
+    suspects.csv, the places most likely to be wrong; utterances.csv, each one's confidence; and the segments in
     ali.ark. A transcript from ELAN also gets a file in elan/. A recording may be hours long, with one transcript.
     What other inputs have put in OUT is kept.
 
@@ -77,12 +77,14 @@ def align(
                     whole.append(item)
         collection.write_transforms(whole)
         tally.finish(output)
-        verdicts = write_labels(output, collection, recordings, trained.lexicon, settings)
-        suspects, header = [each for each in verdicts if each.problem], Verdict._fields * settings.confidence
+        verdicts, suspects = write_labels(output, collection, recordings, trained.lexicon, settings)
+        if not settings.confidence:
+            verdicts, suspects = [], []
+        header = Verdict._fields * settings.confidence
         collection.write_table("utterances.csv", header, verdicts, order="confidence")
         collection.write_table("suspects.csv", header, suspects, order="confidence")
     if suspects:
         log.warning(
-            "%d of %d alignments are suspect (listed in %s); the worst is %s: %s",
-            *(len(suspects), len(verdicts), out / "suspects.csv", suspects[0].utterance, suspects[0].problem),
+            "suspect places: %d (listed in %s); the worst is in %s at %.1f s: %s",
+            *(len(suspects), out / "suspects.csv", suspects[0].utterance, suspects[0].start, suspects[0].problem),
         )
