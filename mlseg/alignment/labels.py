@@ -8,6 +8,7 @@ from typing import Annotated
 
 from mlseg.alignment.aligner import Stretch
 from mlseg.alignment.collection import Collection, elan_name
+from mlseg.alignment.division import Pauses
 from mlseg.alignment.sources import SourceSettings
 from mlseg.alignment.suspects import Verdict, Verdicts, judge
 from mlseg.alignment.tiers import SpeakerTiers, speaker_tiers
@@ -28,6 +29,9 @@ _SHORTEST_MARK = 0.05  # seconds
 
 
 class AlignSettings(SourceSettings, frozen=True, kw_only=True):
+    pauses: Annotated[
+        Pauses, about("Where a pause may come: between any words, at punctuation and line ends, or at the ends.")
+    ] = "anywhere"
     textgrids: Annotated[bool, about("Write a TextGrid for each recording.")] = True
     elan: Annotated[
         bool | None, about("Write an ELAN file for each recording.  [default: for those transcribed in ELAN]")
