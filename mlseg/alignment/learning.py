@@ -53,7 +53,7 @@ FEWEST_BOUNDARIES, MOST_BOUNDARIES = 20, 20_000  # more than this are sampled
 _PARTING, _LONGEST = 0.6, 20.0  # seconds: a pause that ends a phrase, and a phrase that ends at the next word
 _SAME_TIME = 0.002
 _FURTHEST = 30.0  # frames between an aligned boundary and a mark that are taken for the same
-# These five were chosen by leaving out each in turn of the TIMIT sample's first four speakers.
+# The steps, the rate and the prior were chosen by leaving out each of the TIMIT sample's first four speakers.
 _BOUNDARIES_A_STEP, _MOST_STEPS, _RATE = 7, 400, 5e-4
 _PRIOR, _SCALES = 20.0, np.array([1.0, 0.2, 0.3])  # the penalty on a weight, and how large each term's may be
 _REWEIGHTINGS = 8

@@ -59,8 +59,7 @@ def align(
             output.path(name)
         conventions = conventions_for(learn_from, model, lexicon, settings, output, workers)
         trained, corpus = read_sources(data, model, lexicon, settings, output, workers, tally)
-        with keeping_corrections() if learn_from and learn_from.samefile(out) else nullcontext():
-            collection = Collection(output, "align", corpus)
+        collection = Collection(output, "align", corpus)
         corpus = collection.corpus
         aligner, whole = Aligner(trained, settings.beam, settings.confidence), []
         with ArchiveWriter(output, "ali") as archive:
@@ -77,7 +76,8 @@ def align(
                     whole.append(item)
         collection.write_transforms(whole)
         tally.finish(output)
-        verdicts, suspects = write_labels(output, collection, recordings, trained.lexicon, settings)
+        with keeping_corrections() if learn_from and learn_from.samefile(out) else nullcontext():
+            verdicts, suspects = write_labels(output, collection, recordings, trained.lexicon, settings)
         if not settings.confidence:
             verdicts, suspects = [], []
         header = Verdict._fields * settings.confidence
