@@ -107,3 +107,14 @@ def test_search_moves_variance_from_the_segment_to_its_frames(longest):
     moderated = replace(parameters, covariances=kept, noise=noise)
     expected = [dense_score(moderated, c, seen.features[start : start + length]) for c, start, length in segments]
     np.testing.assert_allclose(scores, expected, rtol=2e-5)
+
+
+@pytest.mark.parametrize("kind", [{}, {"basis": "constant", "variability": 1, "max_duration": 1}], ids=str)
+@pytest.mark.parametrize("share", [0.5, 0.9999])
+def test_scores_do_not_jump_with_the_variability_weight(kind, share):
+    parameters, seen, segments = problem(kind)
+    below, above = (
+        score_segments(compile_tables(parameters, Weights(variability_weight=own)), seen.features, segments)
+        for own in (share, min(1, share + 1e-4))
+    )
+    np.testing.assert_allclose(below, above, rtol=5e-3)

@@ -66,17 +66,21 @@ def _moderated(parameters: Parameters, share: float) -> tuple[Linearised, Array]
 
     Each term keeps its widest directions, and the mid-point only `share` of those. A frame's own distribution stays
     the same, but the frames of a segment become less alike. Without this a whole segment counts as one observation in
-    just those directions that best tell phones apart.
+    just those directions that best tell phones apart. Above a share of a half, the other directions come back by
+    degrees, so that a share of 1 is the model itself.
     """
     covariances, gram = parameters.covariances, parameters.basis.gram
     if share == 1 or not covariances.size:
         return parameters.linearised, parameters.noise
-    usual, kept = np.diagonal(gram[:_USUAL_FRAMES][-1]), _DIRECTIONS * (len(gram) > 1)
+    usual, widest = np.diagonal(gram[:_USUAL_FRAMES][-1]), _DIRECTIONS * (len(gram) > 1)
+    others = max(0.0, 2 * share - 1)
 
     def moderate(covariances: Array, loading: Array, noise: Array) -> tuple[Array, Array]:
         variances, directions = np.linalg.eigh(covariances)
         variances[:, 0] *= share
-        roots = (directions * np.sqrt(variances.clip(0))[:, :, None])[..., ::-1][..., :kept]
+        roots = (directions * np.sqrt(variances.clip(0))[:, :, None])[..., ::-1]
+        roots[..., widest:] *= others**0.5
+        roots = roots[..., : None if others else widest]
         moved = np.einsum("k,ckij->cij", usual[: covariances.shape[1]] / usual[0], covariances - roots @ roots.mT)
         return noise + loading @ moved @ loading.mT, roots
 
