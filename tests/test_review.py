@@ -130,7 +130,7 @@ def test_an_unknown_word_is_doubtful_but_a_note_is_not(run, tmp_path):
         tiers["Ana - words"][number] = (*(span := tiers["Ana - words"][number][:2]), word)
         tiers["Ana - phones"][2 * number : 2 * number + 2] = [(*span, "spn")]
     write_textgrid(grid, duration, tiers)
-    run("review", grid, page := tmp_path / "page.html")
+    assert run("review", grid, page := tmp_path / "page.html").stdout == f"{page}\n"
     reasons = [(place["words"][1], place["reason"]) for place in data_of(page)["places"]]
     assert reasons[0] == ("Nguyen", "its pronunciation is unknown") and ("[laughs]", "") in reasons[2:]
 

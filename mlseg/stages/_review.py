@@ -32,7 +32,7 @@ def review(
     ] = None,
     settings: ReviewSettings,
     workers: Workers,
-) -> None:
+) -> Path:
     """Write PAGE, one HTML file in which to check an alignment by ear and eye, with the worst places first.
 
     SOURCE is a folder from `align` or `vowels`, or recordings with anyone's TextGrids, as for `measure`. A click
@@ -57,4 +57,5 @@ def review(
         doubts, title = worst_first(recordings, aligned), f"mlseg review: {source.resolve().name}"
         html, summary = review_page(title, recordings, doubts, 60 * settings.minutes, settings, workers, tally)
         path.write_text(html, "utf-8", errors="replace", newline="\n")
-    log.info("%s Open %s in a browser.", summary, page)
+    log.info("%s", summary)
+    return page
