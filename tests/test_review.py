@@ -93,6 +93,14 @@ def test_the_worst_come_first_until_they_are_corrected(run, aligned, tmp_path):
     assert not any(place["kind"] == "suspect" and place["words"][1] == "mended" for place in after)
 
 
+def test_words_that_were_not_heard_are_shown_at_their_place(run, aligned, tmp_path):
+    _, end, word = read_textgrid(aligned / "textgrids/r0.TextGrid").tiers["words"][0]
+    row = f"r0,recordings,{end:.2f},{end:.2f},0.0,these words were not heard,'=so well"
+    (aligned / "suspects.csv").write_text(f"recording,speaker,start,end,confidence,problem,text\n{row}\n")
+    run("review", aligned, page := tmp_path / "page.html")
+    assert data_of(page)["places"][0]["words"][:2] == [word, "=so well"]
+
+
 def test_times_that_were_only_rounded_are_no_corrections(run, aligned, tmp_path):
     """ELAN keeps whole milliseconds, and no confidences."""
 
@@ -130,7 +138,8 @@ def test_an_unknown_word_is_doubtful_but_a_note_is_not(run, tmp_path):
         tiers["Ana - words"][number] = (*(span := tiers["Ana - words"][number][:2]), word)
         tiers["Ana - phones"][2 * number : 2 * number + 2] = [(*span, "spn")]
     write_textgrid(grid, duration, tiers)
-    assert run("review", grid, page := tmp_path / "page.html").stdout == f"{page}\n"
+    page = tmp_path / "page.html"
+    assert run("review", grid, page).stdout == f"{page}\n"
     reasons = [(place["words"][1], place["reason"]) for place in data_of(page)["places"]]
     assert reasons[0] == ("Nguyen", "its pronunciation is unknown") and ("[laughs]", "") in reasons[2:]
 

@@ -29,6 +29,7 @@ _ODD_LENGTH = 2.5  # a phone this many times as long or as short as usual is poi
 # How much an odd length, as a logarithm, counts beside a lack of confidence. On four TIMIT speakers, confidence found
 # wrong words and length found misplaced boundaries, and this kept most of both.
 _LENGTH_WEIGHT = 0.3
+_SUSPECT_TEXTS = ("recording", "speaker", "problem", "text")
 _UNKNOWN = ("spn", "<spn>")
 
 
@@ -55,6 +56,7 @@ class _Suspect(NamedTuple):
     end: float
     confidence: float | None
     problem: str
+    text: str
     rank: int
 
 
@@ -81,8 +83,8 @@ def _read_record(folder: Path) -> _Record:
                 span = float(row["start"]), float(row["end"])
                 if not 0 <= span[0] <= span[1] < math.inf:
                     raise ValueError
-                recording, speaker, problem = (unescaped(row[name]) for name in ("recording", "speaker", "problem"))
-                record.suspects[recording].append(_Suspect(speaker, *span, _score(row["confidence"]), problem, rank))
+                name, speaker, problem, text = (unescaped(row[key]) for key in _SUSPECT_TEXTS)
+                record.suspects[name].append(_Suspect(speaker, *span, _score(row["confidence"]), problem, text, rank))
     except (ValueError, KeyError, csv.Error):
         raise MlsegError(f"{path}: this is not as `mlseg align` wrote it; put it back, or move it away") from None
     return record
@@ -150,7 +152,7 @@ def _with_suspects(
         spoken[word.speaker].append(word)
     spans = {speaker: [(word.start, word.end, word.text) for word in own] for speaker, own in spoken.items()}
     edits, replaced = np.array([label[:2] for label in changed]).reshape(-1, 2), set()
-    for speaker, start, end, confidence, problem, rank in suspects:
+    for speaker, start, end, confidence, problem, written, rank in suspects:
         if np.any((edits[:, 0] < end + _NEAR) & (edits[:, 1] > start - _NEAR)):
             continue
         speaker = next(iter(spoken)) if len(spoken) == 1 else speaker
@@ -160,7 +162,7 @@ def _with_suspects(
         if len(inside) == 1 and abs(inside[0].start - start) + abs(inside[0].end - end) < _NEAR:
             replaced.add(inside[0])
             start, end = inside[0].start, inside[0].end
-        said = [word.text for word in inside]
+        said = [word.text for word in inside] or written.split()  # words that were not heard are on no tier
         if len(said) > 2 * _CONTEXT_WORDS + 1:
             said[_CONTEXT_WORDS:-_CONTEXT_WORDS] = ["\u2026"]
         text, context = " ".join(said), _context(units, first, last, start, end)
