@@ -1,6 +1,6 @@
 """For a phone that a model lacks, the parts of the model's own phones that sound most like it.
 
-Nothing here was fitted: the tables are the IPA chart, and what is well known of American English.
+No number here was fitted: the tables are the IPA chart, and what is well known of American English.
 """
 
 # ruff: noqa: RUF001

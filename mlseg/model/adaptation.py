@@ -17,11 +17,10 @@ from mlseg.model.tree import FIRST_SPEECH_PHONE, Tree
 from mlseg.model.weights import ALIGNMENT_WEIGHTS
 from mlseg.runtime.jit import Array
 
-# The strength of each prior, in frames.
-_UNIT_PRIOR = 30.0
-_COMPONENT_PRIOR = 30.0
-_NOISE_PRIOR = 300.0
-_SEGMENT_PRIOR = 10.0  # of mixture weights, durations and transitions, in segments, as in training
+# The strength of each prior. None was fitted: the last two are those of training.
+_MEAN_PRIOR = 30.0  # frames, which are about ten tokens of a phone
+_NOISE_PRIOR = 300.0  # frames
+_SEGMENT_PRIOR = 10.0  # segments, for mixture weights, durations and transitions
 
 
 def _drawn_to(prior: Array, counts: Array) -> Array:
@@ -65,8 +64,8 @@ class Adaptation:
         """`prior` is the model as it was before any adaptation."""
         frames, moved = self._frames[:, None], self._current.offsets[:, 0] - prior.offsets[:, 0]
         errors, unit_frames = self._errors + frames * moved, self._by_unit(frames)
-        shift = self._by_unit(errors) / (unit_frames + _UNIT_PRIOR)
-        shift += (errors - frames * shift) / (frames + _COMPONENT_PRIOR)
+        shift = self._by_unit(errors) / (unit_frames + _MEAN_PRIOR)
+        shift += (errors - frames * shift) / (frames + _MEAN_PRIOR)
         offsets, step = prior.offsets.copy(), shift - moved
         offsets[:, 0] += shift
         half = step[:, :, None] * (0.5 * frames * step - self._errors)[:, None, :]

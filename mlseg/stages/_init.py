@@ -31,8 +31,9 @@ def init(
     """Make a first model from the features, formants and transcripts in DATA, in the folder MODEL.
 
     With --lang, a monophone HMM is trained from nothing to get the first alignments, unless --ready is given and the
-    ready model suits the features and the phones. With --earlier, they come from that model, and so do its speaker
-    transforms if both use the same projection, of the same size, and no encoder. The settings say what model to make.
+    ready model can help: with under 45 minutes of speech, and the default features at 16 kHz. With --earlier, they come
+    from that model, and so do its speaker transforms if both use the same projection, of the same size, and no encoder.
+    The settings say what model to make.
 
     Example:
       mlseg init data/train exp/hmm0 --lang lang --config conf/models/hmm-full.yaml

@@ -17,7 +17,7 @@ def train(
     start: Path,
     model: Path,
     *,
-    lexicon: Annotated[Path | None, "More words, or other pronunciations, in the model's phones."] = None,
+    lexicon: Annotated[Path | None, "More words, or other pronunciations. New phones borrow from the nearest."] = None,
     settings: TrainSettings,
     workers: Workers,
 ) -> None:

@@ -25,11 +25,15 @@ from mlseg.training.em import Trainer
 from mlseg.training.encoder_network import train_on_vectors
 from mlseg.training.store import keep_alignments
 
+_MOST_FRAMES = 270_000  # it beat a flat start on all of AN4, which has less, but not on all of Mboshi, which has more
 _READABLE_SHARE = 0.9  # of a lexicon's phones
 
 
 def ready_start(corpus: Corpus, lexicon: Lexicon, workers: Workers, scratch: Path) -> Trainer | None:
-    """The ready model, retrained on the corpus. None if it does not suit the features or the names of the phones."""
+    """The ready model, retrained on the corpus. None if it does not suit the features or the phones, or is no help."""
+    if corpus.frames > _MOST_FRAMES:
+        log.info("%s: there is enough speech to do without the ready model, so the start is flat", corpus.folder)
+        return None
     sounds = read_sounds(lexicon, Speller(lexicon).share_spelt() >= ALL_SPELT)
     if not has_ready_features(corpus.settings):
         log.info("%s: the ready model takes other features, so the start is flat", corpus.folder)
