@@ -61,7 +61,7 @@ def align(
         trained, corpus = read_sources(data, model, lexicon, settings, output, workers, tally)
         collection = Collection(output, "align", corpus)
         corpus = collection.corpus
-        aligner, whole = Aligner(trained, settings.beam, settings.confidence), []
+        aligner, whole = Aligner(trained, settings.beam, settings.confidence, settings.pauses), []
         with ArchiveWriter(output, "ali") as archive:
             for key, alignment in collection.kept_entries("ali.ark"):
                 archive.write(key, alignment)
