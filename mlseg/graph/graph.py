@@ -8,9 +8,10 @@ from pathlib import Path
 from mlseg.formats.bundle import nest, read_bundle, unnest, write_bundle
 from mlseg.graph.acceptor import EMPTY_HISTORY, Acceptor, Backoff
 from mlseg.graph.contexts import expand_contexts
+from mlseg.graph.letter_model import LetterModel
 from mlseg.graph.phones import expand_words, make_spellings
 from mlseg.graph.spelling_model import SpellingModel, with_spelling
-from mlseg.graph.validation import check_graph, check_ngrams, check_spelling
+from mlseg.graph.validation import check_graph, check_letters, check_ngrams, check_spelling
 from mlseg.language.lexicon import NOISE
 from mlseg.model.model import Model
 from mlseg.model.pronunciations import Pronunciations
@@ -29,6 +30,7 @@ class Graph:
     pronunciations: Pronunciations
     ngrams: Acceptor | None = None  # the n-gram that it was made from
     spelling: SpellingModel | None = None  # how it spells out <unk>, if it does
+    letters: LetterModel | None = None  # which rescores its lattices, if it spells words out
 
     @property
     def rescores(self) -> bool:
@@ -78,6 +80,7 @@ def write_graph(path: Path, graph: Graph, model: Model) -> None:
     arrays = {"nodes": graph.nodes, "arcs": graph.arcs, **graph.pronunciations.to_arrays()}
     arrays |= nest("ngrams", graph.ngrams._asdict() if graph.ngrams else {})
     arrays |= nest("spelling", graph.spelling.to_arrays() if graph.spelling else {})
+    arrays |= nest("letters", graph.letters.to_arrays() if graph.letters else {})
     write_bundle(path, "graph", {"tree": model.tree_stamp}, arrays)
 
 
@@ -88,10 +91,14 @@ def read_graph(folder: Path, model: Model) -> Graph:
             raise MlsegError(f"{path}: built for a model with another tree or topology; run `mlseg graph` again")
         ngrams = Acceptor(**stored) if (stored := unnest("ngrams", arrays)) else None
         spelling = SpellingModel.from_arrays(stored) if (stored := unnest("spelling", arrays)) else None
-        graph = Graph(arrays.pop("nodes"), arrays.pop("arcs"), Pronunciations.from_arrays(arrays), ngrams, spelling)
+        letters = LetterModel.from_arrays(stored) if (stored := unnest("letters", arrays)) else None
+        known = Pronunciations.from_arrays(arrays)
+        graph = Graph(arrays.pop("nodes"), arrays.pop("arcs"), known, ngrams, spelling, letters)
         check_graph(graph.nodes, graph.arcs, graph.pronunciations, model.tree)
         if ngrams is not None:
             check_ngrams(ngrams, len(graph.pronunciations.words))
         if spelling is not None:
             check_spelling(spelling, ngrams, model.tree)
+        if letters is not None:
+            check_letters(letters, spelling, known)
         return graph

@@ -84,4 +84,4 @@ def with_more_words(graph: Graph, model: Model, entries: Sequence[tuple[str, tup
         np.append(known.label_costs, np.tile(pauses, count)),
     )
     ngrams = with_unigrams(graph.ngrams, words, _added_cost(graph.ngrams, count, _EXPECTED))
-    return replace(GraphCompiler(model, more).compile(ngrams, graph.spelling), ngrams=ngrams)
+    return replace(GraphCompiler(model, more).compile(ngrams, graph.spelling), ngrams=ngrams, letters=graph.letters)

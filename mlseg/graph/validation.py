@@ -8,6 +8,7 @@ import numpy as np
 from mlseg.formats.bundle import expect, require, within
 from mlseg.graph.acceptor import EPSILON, Acceptor
 from mlseg.graph.contexts import ARC, FINAL, JUMP_MASK, LABEL, NODE, START
+from mlseg.graph.letter_model import LetterModel
 from mlseg.graph.spelling_model import SpellingModel
 from mlseg.language.lexicon import NOISE
 from mlseg.model.pronunciations import Pronunciations
@@ -75,3 +76,10 @@ def check_spelling(spelling: SpellingModel, ngrams: Acceptor | None, tree: Tree)
     within("spelling.costs", spelling.costs, -_LARGEST_COST, np.inf)
     require(len(spelling.letters) == phones and all(x.split() == [x] for x in spelling.letters), "a letter is missing")
     require(ngrams is not None and np.count_nonzero(ngrams.word == NOISE) == 1, "nothing leads to its spelt words")
+
+
+def check_letters(model: LetterModel, spelling: SpellingModel | None, known: Pronunciations) -> None:
+    require(spelling is not None and model.stop == len(spelling.letters), "its letter model has other letters")
+    require(NOISE < model.words <= len(known.words), "its letter model has other words")
+    require(np.array_equal(np.unique(known.word), np.arange(len(known.words))), "a word has no pronunciation")
+    within("letters.parameters", model.network.parameters, -_LARGEST_COST, _LARGEST_COST)

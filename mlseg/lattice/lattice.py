@@ -18,6 +18,7 @@ from mlseg.runtime.jit import Array
 
 SOURCE, TARGET, START, END, WORD, TRAJECTORY, DURATION, NETWORK, LM, LEXICAL = range(10)  # word 0 is silence
 COLUMNS = 10
+ROUNDING = 1e-6  # more than two sums of one path's scores can differ by
 
 
 def integers(lattice: Array, *columns: int) -> list[Array]:
@@ -32,6 +33,16 @@ def arc_scores(lattice: Array, weights: Weights) -> Array:
 def posteriors(lattice: Array, scores: Array) -> tuple[Array, float]:
     source, target = integers(lattice, SOURCE, TARGET)
     return arc_posteriors(source, target, scores, int(target.max()))
+
+
+def pruned(lattice: Array, weights: Weights, beam: float) -> Array:
+    """The arcs of whole paths within `beam` of the best, in units of LM log-probability, with nodes numbered anew."""
+    source, target = integers(lattice, SOURCE, TARGET)
+    scores, last = arc_scores(lattice, weights) / weights.lm, int(target.max())
+    behind, ahead = path_scores(source, target, scores, last + 1, last, False)
+    kept = lattice[behind[source] + scores + ahead[target] >= ahead[0] - beam - ROUNDING]
+    kept[:, [SOURCE, TARGET]] = np.unique(kept[:, [SOURCE, TARGET]], return_inverse=True)[1]
+    return kept
 
 
 def _leaving(lattice: Array) -> dict[int, list[int]]:

@@ -56,9 +56,7 @@ class ConvolutionalNetwork(Layers):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "ConvolutionalNetwork":
-        network = cls(list(arrays["sizes"]), list(arrays["spacings"]))
-        network.parameters[:] = arrays["parameters"].reshape(network.parameters.shape)
-        return network
+        return cls(list(arrays["sizes"]), list(arrays["spacings"])).filled(arrays["parameters"])
 
     def to_arrays(self) -> dict[str, Array]:
         return super().to_arrays() | {"spacings": np.array(self.spacings)}

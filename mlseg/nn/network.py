@@ -37,6 +37,11 @@ class Layers:
         self.weights[-1] *= 0.1
         return self
 
+    def filled(self, parameters: Array) -> Self:
+        """With these parameters, in place. Raises ValueError if they do not fit."""
+        self.parameters[:] = parameters.reshape(self.parameters.shape)
+        return self
+
     def apply(self, layer: int, inputs: Array) -> Array:
         values = inputs @ self.weights[layer]
         values += self.biases[layer]
@@ -68,9 +73,7 @@ class Network(Layers):
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "Network":
         """The inverse of `to_arrays`. Raises ValueError if the arrays do not fit together."""
-        network = cls(list(arrays["sizes"]))
-        network.parameters[:] = arrays["parameters"].reshape(network.parameters.shape)
-        return network
+        return cls(list(arrays["sizes"])).filled(arrays["parameters"])
 
     def activations(self, inputs: Array, drop: Callable[[Array], None] | None = None) -> list[Array]:
         """The values of every layer, from the inputs to the outputs. `drop` may alter each hidden layer in place."""

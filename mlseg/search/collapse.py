@@ -11,9 +11,11 @@ import numpy as np
 
 from mlseg.graph.contexts import BOUNDARY, LABEL
 from mlseg.graph.graph import Graph
+from mlseg.graph.letter_model import letters_of
 from mlseg.language.lexicon import NOISE
 from mlseg.lattice.forward_backward import path_scores
 from mlseg.lattice.lattice import COLUMNS, END, LEXICAL, LM, SOURCE, START, TARGET, TRAJECTORY, WORD, rescored
+from mlseg.lattice.letters import Spelling, with_letter_scores
 from mlseg.model.segments import best_of_components
 from mlseg.model.tree import Tree
 from mlseg.runtime.jit import Array, bare_helper, bare_kernel, int64
@@ -130,12 +132,12 @@ def _phones_ended(trellis: Trellis, graph: Graph, tree: Tree) -> Array:
     return np.where((states >= 0) & (units + jumps >= tree.first_unit[phones + 1]), phones, _NONE).astype(np.int32)
 
 
-def _name_spelt_words(lattice: Array, partials: Array, ended: Array, graph: Graph) -> list[str]:
+def _name_spelt_words(lattice: Array, partials: Array, ended: Array, graph: Graph) -> dict[str, Spelling]:
     """Give each arc of <unk> its own word and the score of its spelling. Returns the words that the graph lacks."""
     assert graph.spelling is not None
     arcs, new = np.flatnonzero(lattice[:, WORD] == NOISE), dict[str, int]()
     _, examples, kind = np.unique(partials["spelling"][ended[arcs]], return_index=True, return_inverse=True)
-    numbers, costs = np.zeros((2, len(examples)))
+    (numbers, costs), spellings = np.zeros((2, len(examples))), {}
     phone_of, origin_of = partials["phone"].item, partials["origin"].item
     for index, at in enumerate(ended[arcs[examples]].tolist()):
         phones: list[int] = []
@@ -145,10 +147,26 @@ def _name_spelt_words(lattice: Array, partials: Array, ended: Array, graph: Grap
             numbers[index] = graph.word_numbers[word]
         else:
             numbers[index] = new.setdefault(word, len(graph.pronunciations.words) + len(new))
-            costs[index] = graph.spelling.cost(phones)
+            costs[index] = spellings.setdefault(word, Spelling(phones, graph.spelling.cost(phones))).cost
     lattice[arcs, WORD] = numbers[kind]
     lattice[arcs, LEXICAL] -= costs[kind]
-    return list(new)
+    return spellings
+
+
+def _with_letters(plan: Pass, lattice: Array, graph: Graph, spelt: list[Spelling]) -> tuple[Array, Array]:
+    """The lattice as the letter model rescores it, and which of the spelt words it still has."""
+    assert graph.letters is not None
+    known = graph.pronunciations
+    count, beam = len(known.words), plan.limits.lattice_beam / plan.weights.lm
+    spellings = {
+        word: Spelling(letters_of(known, word), 0.0) if word < count else spelt[word - count]
+        for word in np.unique(lattice[:, WORD]).astype(int).tolist()
+    }
+    lattice = with_letter_scores(lattice, graph.letters, spellings, count, plan.weights, beam)
+    arcs = lattice[:, WORD] >= count
+    kept, numbers = np.unique(lattice[arcs, WORD].astype(int) - count, return_inverse=True)
+    lattice[arcs, WORD] = count + numbers
+    return lattice, kept
 
 
 def word_lattice(plan: Pass, trellis: Trellis, graph: Graph, features: Array) -> tuple[Array, list[str]]:
@@ -180,5 +198,9 @@ def word_lattice(plan: Pass, trellis: Trellis, graph: Graph, features: Array) ->
     lattice[:, TRAJECTORY:LEXICAL] = sums[ended]
     lattice[:, LEXICAL] = -known.label_costs[words["label"]]
     lattice[:, LM] -= lattice[:, LEXICAL]
-    spelt = _name_spelt_words(lattice, work.partials, ended, graph) if graph.spelling else []
-    return rescored(lattice, graph.backoff) if graph.rescores else lattice, spelt
+    spelt = _name_spelt_words(lattice, work.partials, ended, graph) if graph.spelling else {}
+    lattice, names = rescored(lattice, graph.backoff) if graph.rescores else lattice, list(spelt)
+    if graph.letters is None:
+        return lattice, names
+    lattice, kept = _with_letters(plan, lattice, graph, list(spelt.values()))
+    return lattice, [names[index] for index in kept]
