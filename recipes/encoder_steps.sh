@@ -3,8 +3,20 @@ stage 8 "pretrained encoder"
 mlseg init "$data/train" "$exp/encoder/first" --earlier "$exp/hmm/trained" --config "$conf/encoder.yaml"
 mlseg train "$data/train" "$exp/encoder/first" "$exp/encoder/trained"
 mlseg train "$data/fit" "$exp/encoder/trained" "$exp/encoder/fit" --iterations 1
-mlseg graph "$exp/encoder/trained" "$exp/encoder/graph" "${test_words[@]}"
+
+# A lexicon is often made to cover the training text. These systems make most of their errors at unknown words, so the
+# held-out speakers must have some too: their vocabulary is only what the other speakers say.
+if [ -n "$lexicon" ] && [ -z "$grammar" ] && ! $lm_is_unseen; then
+  mlseg lm "$fit_text" "$exp/encoder/fit.arpa"
+  dev_words=(--lm "$exp/encoder/fit.arpa" --no-open-vocabulary)
+fi
+# Where words are spelt out, a model of the text's letters joins the recipe's own n-gram.
+if [ -z "$lm$grammar" ]; then
+  dev_words+=(--text "$fit_text")
+  test_words+=(--text "$train_text" --earlier "$exp/encoder/graph_dev")
+fi
 mlseg graph "$exp/encoder/trained" "$exp/encoder/graph_dev" "${dev_words[@]}"
+mlseg graph "$exp/encoder/trained" "$exp/encoder/graph" "${test_words[@]}"
 if $baselines || ! $network; then
   mlseg decode "$data/dev" "$exp/encoder/fit" "$exp/encoder/graph_dev" "$exp/encoder/decode_dev"
   mlseg tune "$data/dev/text" "$exp/encoder/decode_dev" "$exp/encoder/trained" "$exp/encoder/tuned" >&2

@@ -37,11 +37,6 @@ class Graph:
         """Whether its lattices need the n-gram's exact scores. A plain unigram's are exact already."""
         return self.ngrams is not None and (len(self.ngrams.final) > EMPTY_HISTORY + 1 or self.spelling is not None)
 
-    @property
-    def suits_mbr(self) -> bool:
-        """MBR over words would drop a new word whose probability is shared among many spellings."""
-        return self.spelling is None
-
     @cached_property
     def word_numbers(self) -> dict[str, int]:
         return {word: number for number, word in enumerate(self.pronunciations.words)}

@@ -81,7 +81,7 @@ def _without_back_off(ngrams: Acceptor, symbols: int) -> tuple[Array, Array]:
     return following, costs
 
 
-def estimate_spelling(lexicon: Lexicon) -> SpellingModel | None:
+def estimate_spelling(lexicon: Lexicon, highest_order: int = _ORDER) -> SpellingModel | None:
     """None if the lexicon has too few words."""
     spellings = sorted({entry.phones for entry in lexicon.pronunciations if min(entry.phones) >= FIRST_SPEECH_PHONE})
     if sum(len(phones) > 1 for phones in spellings) < _FEWEST_WORDS:
@@ -91,7 +91,7 @@ def estimate_spelling(lexicon: Lexicon) -> SpellingModel | None:
     names = Lexicon([], [*RESERVED_WORDS, *map(str, range(symbols))], [])
     word_of = np.arange(len(names.words))
     word_of[:_FIRST_SYMBOL] = -1
-    for order in range(_ORDER, 0, -1):
+    for order in range(highest_order, 0, -1):
         ngrams = from_ngrams(estimate_ngrams(sentences, names, order), word_of)
         if len(ngrams.final) * symbols <= _MOST_CELLS:
             break

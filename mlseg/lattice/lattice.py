@@ -36,13 +36,18 @@ def posteriors(lattice: Array, scores: Array) -> tuple[Array, float]:
 
 
 def pruned(lattice: Array, weights: Weights, beam: float) -> Array:
-    """The arcs of whole paths within `beam` of the best, in units of LM log-probability, with nodes numbered anew."""
+    """The arcs of whole paths within `beam` of the best, in units of LM log-probability."""
     source, target = integers(lattice, SOURCE, TARGET)
     scores, last = arc_scores(lattice, weights) / weights.lm, int(target.max())
     behind, ahead = path_scores(source, target, scores, last + 1, last, False)
-    kept = lattice[behind[source] + scores + ahead[target] >= ahead[0] - beam - ROUNDING]
-    kept[:, [SOURCE, TARGET]] = np.unique(kept[:, [SOURCE, TARGET]], return_inverse=True)[1]
-    return kept
+    return renumbered(lattice[behind[source] + scores + ahead[target] >= ahead[0] - beam - ROUNDING])
+
+
+def renumbered(arcs: Array) -> Array:
+    """A copy, with its nodes numbered from 0 in order of time."""
+    arcs, keys = arcs.copy(), arcs[:, [START, END]].astype(np.int64) << 32 | arcs[:, [SOURCE, TARGET]].astype(np.int64)
+    arcs[:, [SOURCE, TARGET]] = np.unique(keys, return_inverse=True)[1]
+    return arcs
 
 
 def _leaving(lattice: Array) -> dict[int, list[int]]:

@@ -19,7 +19,7 @@ from mlseg.model.weights import Weights
 from mlseg.runtime.jit import Array
 
 # These suited held-out utterances of a one-hour corpus.
-SHARE = 0.6  # the letter model's part of the language model's log-probability
+SHARE = 0.75  # the letter model's part of the language model's log-probability
 _WORDS_APART = 2  # paths are kept apart while this many of their last words differ
 _MOST_ARCS = 100  # that start in one frame
 

@@ -2,14 +2,18 @@
 
 The recursion is that of Xu, Povey, Mangu and Zhu (2011). The sentence has an empty slot on each side of every word.
 Each slot takes the word most often aligned with it, until none changes.
+
+That would drop a new word whose probability is shared among many spellings. Where words are spelt out, the sentence is
+instead the one of the best few with the fewest expected errors in letters and words.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterator
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from mlseg.language.wer import edit_distance
 from mlseg.lattice.lattice import (
     END,
     NETWORK,
@@ -21,6 +25,7 @@ from mlseg.lattice.lattice import (
     best_paths,
     integers,
     posteriors,
+    renumbered,
 )
 from mlseg.model.weights import Weights
 from mlseg.runtime.jit import Array, bare_helper, bare_kernel, int64
@@ -33,6 +38,9 @@ _MATCHED, _INSERTED, _DELETED = 0.0, 1.0, 2.0
 _FACTS = 4  # the numbers of an arc that are summed by posterior: 1, start, end and network score
 _ERRORS, _MOVE = range(2)  # the rows of the edit distance's work space
 _USUAL_FRAMES = 30  # a word of this length gets no change in confidence from its length
+# These suited held-out utterances of a one-hour corpus: the sentences that vote and that may be chosen, the scale on
+# their scores over the LM weight, and how many wrong letters a wrong word counts for.
+_VOTERS, _CANDIDATES, _VOTE_SHARPNESS, _WORD_WORTH = 40, 15, 0.5, 2
 
 
 class Word(NamedTuple):
@@ -94,10 +102,10 @@ def _vote(arcs: _Arcs, slots: Array, errors: Array, mass: Array, work: Array, vo
                 carried = 0.0
 
 
-def _parts(source: Array, target: Array) -> Iterator[tuple[int, int]]:
+def _parts(source: Array, target: Array, size: int = _PART_ARCS) -> Iterator[tuple[int, int]]:
     """Runs of arcs between nodes that every path crosses, so that a long lattice costs no more than its pieces."""
     ends = np.flatnonzero(np.maximum.accumulate(target)[:-1] == np.minimum.accumulate(source[::-1])[-2::-1]) + 1
-    ends = ends[np.unique(ends // _PART_ARCS, return_index=True)[1][1:]]
+    ends = ends[np.unique(ends // size, return_index=True)[1][1:]]
     return pairwise([0, *ends.tolist(), len(source)])
 
 
@@ -124,13 +132,30 @@ def _agree(lattice: Array, probability: Array, sentence: Array, rounds: int) -> 
     return np.column_stack([vocabulary[slots[slots > 0]], found[:, 0], found[:, 1:] / found[:, :1].clip(1e-300)])
 
 
-def weigh_words(lattice: Array, weights: Weights, minimum_risk: bool = True) -> tuple[Array, Array]:
+def _safest_spelling(lattice: Array, scores: Array, written: Callable[[int], str]) -> list[int]:
+    """The arcs of the likely sentence that is nearest to the others. `scores` are log-probabilities."""
+    paths, totals = zip(*islice(best_paths(renumbered(lattice), scores), _VOTERS), strict=True)
+    sentences = [[written(int(word)) for word in lattice[path, WORD] if word] for path in paths]
+    errors = [
+        [edit_distance(" ".join(own), " ".join(other)) + _WORD_WORTH * edit_distance(own, other) for other in sentences]
+        for own in sentences[:_CANDIDATES]
+    ]
+    return list(paths[np.argmin(errors @ np.exp(np.array(totals) - totals[0]))])
+
+
+def weigh_words(
+    lattice: Array, weights: Weights, minimum_risk: bool = True, written: Callable[[int], str] | None = None
+) -> tuple[Array, Array]:
     """Rows of word, start and end; and for each, the evidence that `confidence_line` weighs."""
-    scores = arc_scores(lattice, weights)
+    scores, (source, target, word) = arc_scores(lattice, weights), integers(lattice, SOURCE, TARGET, WORD)
     best = np.zeros(len(lattice), bool)
-    best[next(best_paths(lattice, scores))[0]] = True
+    if minimum_risk and written:
+        votes, minimum_risk = scores * _VOTE_SHARPNESS / weights.lm, False
+        for begin, end in _parts(source, target, 1):
+            best[begin:end][_safest_spelling(lattice[begin:end], votes[begin:end], written)] = True
+    else:
+        best[next(best_paths(lattice, scores))[0]] = True
     probability = posteriors(lattice, scores * weights.sharpness / weights.lm)[0].clip(_UNLIKELY)
-    source, target, word = integers(lattice, SOURCE, TARGET, WORD)
     rows = np.concatenate(
         [
             _agree(lattice[begin:end], probability[begin:end], word[begin:end][best[begin:end]], _ROUNDS * minimum_risk)
@@ -161,9 +186,11 @@ def confidence_line(weights: Weights) -> Array:
     return np.array([weights.confidence_slope, weights.confidence_shift, *weights.confidence_cues])
 
 
-def mbr_decode(lattice: Array, weights: Weights, minimum_risk: bool = True) -> list[Word]:
-    """The words with the fewest expected errors, or else those of the best path."""
-    rows, evidence = weigh_words(lattice, weights, minimum_risk)
+def mbr_decode(
+    lattice: Array, weights: Weights, minimum_risk: bool = True, written: Callable[[int], str] | None = None
+) -> list[Word]:
+    """The words with the fewest expected errors, or else those of the best path. With `written`, letters count too."""
+    rows, evidence = weigh_words(lattice, weights, minimum_risk, written)
     # The logistic function, kept between 0.001 and 0.999.
     confidences = 0.5 + 0.5 * np.tanh(0.5 * evidence @ confidence_line(weights)).clip(-0.998, 0.998)
     return [Word(word, start, end, float(c)) for (word, start, end), c in zip(rows.tolist(), confidences, strict=True)]

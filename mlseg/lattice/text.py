@@ -22,6 +22,7 @@ def _sentence(key: str, lattices: Lattices, lattice: Array, path: list[int]) -> 
 def text_lines(action: Action, lattices: Lattices, count: int, text: Path | None) -> Iterator[str]:
     references = {} if text is None else read_references(text, lattices)
     weights, words = lattices.weights, lattices.words
+    written = words.__getitem__ if lattices.spelt else None
     for key, arcs in lattices:
         if action == "export":
             yield kaldi_text(key, arcs, weights)
@@ -33,7 +34,8 @@ def text_lines(action: Action, lattices: Lattices, count: int, text: Path | None
             for rank, (path, _) in enumerate(islice(best_paths(arcs, arc_scores(arcs, weights)), count), 1):
                 yield _sentence(f"{key}-{rank}", lattices, arcs, path)
         elif action == "ctm":
-            for word, start, end, confidence in mbr_decode(arcs, weights, not lattices.spelt):
+            for word, start, end, confidence in mbr_decode(arcs, weights, True, written):
                 yield ctm_line(key, seconds(start), seconds(end), words[word], confidence)
         else:
-            yield " ".join([key, *(words[found.word] for found in mbr_decode(arcs, weights, action == "min-risk"))])
+            found = mbr_decode(arcs, weights, action == "min-risk", written)
+            yield " ".join([key, *(words[each.word] for each in found)])

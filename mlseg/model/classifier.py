@@ -31,7 +31,7 @@ class Classifier(NamedTuple):
 
     def frame_scores(self, features: Array, weight: float, begin: int, count: int) -> Array:
         """(S, count): weight x log P(state | frames) / P(state), less the same for the frame's best state."""
-        return self._scores(self.network.forward(windows(features, begin, begin + count, self.offsets)), weight)
+        return self.state_scores(self.network.forward(windows(features, begin, begin + count, self.offsets)), weight)
 
     def vector_scores(self, read: Callable[[int, int], Array], weight: float, begin: int, count: int) -> Array:
         """The same, from a function that reads a range of an encoder's vectors."""
@@ -39,9 +39,10 @@ class Classifier(NamedTuple):
         first = begin // FRAMES_A_VECTOR - self.network.reach
         outputs = self.network.forward(read(first, (begin + count - 1) // FRAMES_A_VECTOR + 1 + self.network.reach))
         frames = outputs.reshape(FRAMES_A_VECTOR * len(outputs), -1)
-        return self._scores(frames[begin - FRAMES_A_VECTOR * first :][:count], weight)
+        return self.state_scores(frames[begin - FRAMES_A_VECTOR * first :][:count], weight)
 
-    def _scores(self, outputs: Array, weight: float) -> Array:
+    def state_scores(self, outputs: Array, weight: float) -> Array:
+        """The same, from the network's outputs for each frame."""
         count, units, outputs = len(outputs), len(self.first_state) - 1, outputs.T.copy()
         scores = self.contexts @ np.vstack([outputs[units:], np.ones(count, np.float32)])
         for within, own in zip(np.split(scores, self.first_state[1:-1]), outputs[:units], strict=True):

@@ -107,8 +107,9 @@ def transcribe_all(
                 lost[whole.id].append(f"from {first:.1f} to {last:.1f} s, {result}")
                 continue
             decoded.add(whole.id)
-            words = mbr_decode(result.lattice, weights, graph.suits_mbr and not phones)
-            labels = ((result.word(graph, word), start, end, confidence) for word, start, end, confidence in words)
+            written = partial(result.word, graph)
+            words = mbr_decode(result.lattice, weights, not phones, written if graph.spelling else None)
+            labels = ((written(word), start, end, confidence) for word, start, end, confidence in words)
             for text, start, end, confidence in _phones(model, result.alignment, words) if phones else labels:
                 times = whole.start + seconds(begin + start), whole.start + seconds(begin + end)
                 transcripts[whole.id].words.append(Label(*times, text, confidence))

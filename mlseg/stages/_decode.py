@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +21,7 @@ from mlseg.search.passes import SearchSettings, prepare_search, run_pass
 class DecodeSettings(SearchSettings, frozen=True, kw_only=True):
     lattice_beam: Annotated[float, about("Lattices keep paths this close to the best.", gt=0, le=30)] = 7.0
     min_risk: Annotated[
-        bool, about("MBR decoding: give the words with the fewest expected errors, unless words are spelt out.")
+        bool, about("MBR decoding: give the words with the fewest expected errors, in letters too if words are spelt.")
     ] = True
 
 
@@ -46,8 +47,9 @@ def decode(data: Path, model: Path, graph: Path, out: Path, *, settings: DecodeS
                 if isinstance(result, str):
                     tally.fail(item.id, result)
                     continue
-                found = mbr_decode(result.lattice, weights, settings.min_risk and compiled.suits_mbr)
-                words = [result.word(compiled, each.word) for each in found]
+                written = partial(result.word, compiled)
+                found = mbr_decode(result.lattice, weights, settings.min_risk, written if compiled.spelling else None)
+                words = [written(each.word) for each in found]
                 renumber_spelt(result.lattice, result.spelt, len(known), spelt)
                 lattices.write(item.id, result.lattice)
                 alignments.write(item.id, result.alignment.ravel())

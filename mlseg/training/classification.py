@@ -48,6 +48,9 @@ class NetworkSettings(Settings, frozen=True, kw_only=True):
     copies: Annotated[
         int, about("Perturbed copies of the audio for an encoder; -1 lets the amount decide.", le=100)
     ] = -1
+    sequence_epochs: Annotated[
+        float, about("Passes of MMI, with an encoder and a spelt lexicon; -1 lets the amount of data decide.", ge=-1)
+    ] = -1.0
     allow_pipes: Annotated[bool, about("Run the shell commands in wav.scp, to make those copies.")] = False
     seed: Annotated[int, about("Seed for the first weights, the order and the perturbations.", ge=0)] = 0
 

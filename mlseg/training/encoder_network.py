@@ -2,7 +2,7 @@
 
 A small corpus is encoded several times more, each time at another speed, perhaps in noise, and at another place in
 the encoder's window. Batches are short runs of vectors from anywhere in these copies, with some values and frames
-hidden.
+hidden. Sequence training then takes longer runs.
 """
 
 from collections.abc import Iterator, Sequence
@@ -31,6 +31,8 @@ from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import progress
 from mlseg.runtime.workers import Workers
 from mlseg.training.classification import SECOND_SHARE, NetworkSettings, fit_classifier, untrained_classifier
+from mlseg.training.sequence import letter_loop, train_sequences
+from mlseg.training.whitening import PARTS
 
 _HOUR = 360_000  # frames
 _BATCH, _RUN = 1024, 64  # vectors
@@ -41,6 +43,8 @@ _HIDDEN_SHARE, _LONGEST_HIDDEN = 0.15, 5  # of the vectors, in runs of up to thi
 _NOISY_SHARE, _NOISE_DB = 0.5, (10, 30)
 _DELAYED_SHARE = 0.5
 _LONGEST_COPIED = 12_000  # frames
+_SEQUENCE_RUN = 300  # vectors
+_SEQUENCE_EPOCHS, _SEQUENCE_HOURS = 6, 3  # sequence training stops at whichever comes first
 
 
 class _Version(NamedTuple):
@@ -49,6 +53,10 @@ class _Version(NamedTuple):
     vectors: Vectors
     states: Array  # of the frames as they were recorded
     speed: float = 1.0
+
+    @property
+    def length(self) -> int:
+        return self.vectors.rows * self.vectors.frames_a_row // FRAMES_A_VECTOR or 1
 
     def labels(self, begin: int, end: int) -> Array:
         """(vectors, 2): the states of the frames that these vectors stand for. A frame's centre is 1.25 frames in."""
@@ -111,16 +119,22 @@ def _versions(
     ]
 
 
+def _random_run(
+    versions: Sequence[_Version], ends: Array, longest: int, rng: np.random.Generator
+) -> tuple[_Version, int, int]:
+    """A version, and where a run of its vectors begins and ends. `ends` has the versions' ends, laid end to end."""
+    version = versions[int(ends.searchsorted(rng.integers(ends[-1]), "right"))]
+    begin = int(np.clip(rng.integers(version.length) - longest // 2, 0, max(0, version.length - longest)))
+    return version, begin, min(begin + longest, version.length)
+
+
 def _batch(
     projection: Projection, versions: Sequence[_Version], ends: Array, strength: float, seed: int
 ) -> tuple[Array, Array]:
-    """`ends` is where each version ends, if they are laid end to end."""
     rng, inputs, labels, size = np.random.default_rng(seed), [], [], 0
     while size < _BATCH:
-        version = versions[int(ends.searchsorted(rng.integers(ends[-1]), "right"))]
-        length = version.vectors.rows * version.vectors.frames_a_row // FRAMES_A_VECTOR or 1
-        begin = int(np.clip(rng.integers(length) - _RUN // 2, 0, max(0, length - _RUN)))
-        end = min(begin + _RUN, length, begin + _BATCH - size)
+        version, begin, end = _random_run(versions, ends, _RUN, rng)
+        end = min(end, begin + _BATCH - size)
         inputs.append(projection.standardised(version.vectors, begin, end))
         labels.append(version.labels(begin, end))
         size += end - begin
@@ -137,6 +151,24 @@ def _batches(
     rng = np.random.default_rng(seed)
     while True:
         yield from threads.map(make, rng.integers(1 << 62, size=8).tolist())
+
+
+def _runs(
+    projection: Projection, versions: Sequence[_Version], strength: float, seed: int
+) -> Iterator[tuple[Array, Array]]:
+    ends, rng = np.cumsum([version.vectors.rows for version in versions]), np.random.default_rng(seed)
+    drop = Dropout(strength * _INPUT_DROPOUT, seed)
+    while True:
+        version, begin, end = _random_run(versions, ends, _SEQUENCE_RUN, rng)
+        drop(values := projection.standardised(version.vectors, begin, end))
+        yield values, version.labels(begin, end)
+
+
+def _sequence_steps(versions: Sequence[_Version], frames: int, epochs: float) -> int:
+    wanted = epochs * frames if epochs >= 0 else min(_SEQUENCE_EPOCHS * frames, _SEQUENCE_HOURS * _HOUR)
+    lengths = np.array([version.length for version in versions])
+    run = np.average(lengths.clip(max=_SEQUENCE_RUN), weights=lengths)
+    return int(np.ceil(wanted / (PARTS * FRAMES_A_VECTOR * run)))
 
 
 def train_on_vectors(
@@ -173,4 +205,7 @@ def train_on_vectors(
     trained = fit_classifier(
         model, classifier, batches, steps, share * settings.learning_rate, dropout, settings.seed, threads
     )
+    if (steps := _sequence_steps(versions, frames, settings.sequence_epochs)) and (graph := letter_loop(model)):
+        runs = _runs(projection, versions, strength, settings.seed)
+        train_sequences(trained, graph, runs, steps, dropout, settings.seed, threads)
     return replace(trained, weights=with_encoder_network(model.weights))

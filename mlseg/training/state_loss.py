@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlseg.model.classifier import Classifier
-from mlseg.nn.losses import Loss, cross_entropy
+from mlseg.nn.losses import Loss, cross_entropy, softmax
 from mlseg.runtime.jit import Array, bare_kernel, float32
 
 _NEGLIGIBLE = 1e-4  # a probability too small to be worth its gradient
@@ -57,3 +57,14 @@ def state_loss(classifier: Classifier, states: Array, slopes: Array) -> Loss:
         return value, outputs
 
     return loss
+
+
+def through_states(classifier: Classifier, outputs: Array, errors: Array) -> tuple[Array, Array]:
+    """A loss's gradients for the frames' outputs and for the contexts, from that for log P(state), (frames, S)."""
+    starts, sizes = classifier.first_state[:-1], np.diff(classifier.first_state)
+    vectors = np.hstack([outputs[:, len(starts) :], np.ones((len(outputs), 1), np.float32)])
+    within, by_unit = vectors @ classifier.contexts.T, np.add.reduceat(errors, starts, 1)
+    within = np.exp(np.maximum(within - np.maximum.reduceat(within, starts, 1).repeat(sizes, 1), -40))
+    errors = errors - within * (by_unit / np.add.reduceat(within, starts, 1)).repeat(sizes, 1)
+    by_unit -= softmax(outputs[:, : len(starts)].copy()) * by_unit.sum(1, keepdims=True)
+    return np.hstack([by_unit, errors @ classifier.contexts[:, :-1]]), errors.T @ vectors

@@ -19,7 +19,7 @@ PARTS = 4  # of a batch, whatever the number of threads, so that the result does
 _SAMPLE_EVERY, _REFRESH_EVERY = 8, 128  # steps
 _MEMORY = 0.9
 _DAMPING = 0.05  # of the mean eigenvalue
-_CONTEXT_RATE = 3.0  # as a multiple of the network's, since most states are seldom seen
+CONTEXT_RATE = 3.0  # as a multiple of the network's, since most states are seldom seen
 
 
 def inverse_root(moments: Array) -> Array:
@@ -27,7 +27,7 @@ def inverse_root(moments: Array) -> Array:
     return (vectors / np.sqrt(values.clip(0) / values.mean() + _DAMPING)) @ vectors.T
 
 
-def _summed(total: Array, *others: Array) -> Array:
+def summed(total: Array, *others: Array) -> Array:
     for other in others:
         total += other
     return total
@@ -44,14 +44,14 @@ class WhitenedTrainer:
         self._parts = [kind(network, dropout=dropout, seed=PARTS * seed + part) for part in range(PARTS)]
         self._context_slopes = np.zeros((PARTS, *classifier.contexts.shape), np.float32)
         self._adams = [Adam(layer, rate, weight_decay) for layer in network.layers]
-        self._context_adam = Adam(classifier.contexts, lambda step: _CONTEXT_RATE * rate(step), weight_decay)
+        self._context_adam = Adam(classifier.contexts, lambda step: CONTEXT_RATE * rate(step), weight_decay)
         self._moments: list[Array] = [np.zeros((len(layer), len(layer)), np.float32) for layer in network.layers]
         self._whiteners = list(self._moments)
 
     def _update(self, layer: int) -> None:
         """The layer after the network's last is the contexts."""
         if layer == len(self._adams):
-            self._context_adam.descend(_summed(*self._context_slopes))
+            self._context_adam.descend(summed(*self._context_slopes))
             return
         steps = self._adams[layer].steps
         if steps % _SAMPLE_EVERY == 0:
@@ -61,7 +61,7 @@ class WhitenedTrainer:
             if steps % _REFRESH_EVERY == 0 or steps.bit_count() == 1:
                 self._whiteners[layer] = inverse_root(self._moments[layer])
         self._adams[layer].descend(
-            self._whiteners[layer] @ _summed(*(part.slopes.layers[layer] for part in self._parts))
+            self._whiteners[layer] @ summed(*(part.slopes.layers[layer] for part in self._parts))
         )
 
     def step(self, inputs: Array, states: Array, threads: Executor) -> float:
