@@ -3,6 +3,7 @@
 import hashlib
 import http.server
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,9 +21,13 @@ from mlseg.features.vectors import Projection, Vectors
 from mlseg.formats.archive import ArchiveWriter, read_entry, read_index
 from mlseg.formats.datadir import read_data, read_transcripts
 from mlseg.formats.wav import write_wav
+from mlseg.graph.graph import read_graph
+from mlseg.model.classifier import Classifier
+from mlseg.model.model import read_model
 from mlseg.nn.whisper import WhisperEncoder
 from mlseg.runtime.output import Output
 from mlseg.runtime.settings import bundled
+from mlseg.training.state_loss import through_states
 
 
 @pytest.fixture(scope="module")
@@ -227,3 +232,44 @@ def test_a_download_may_be_damaged_or_offline_and_is_made_once(whisper, tmp_path
     assert fetch("lab/whisper", "--out", "out")[0] == 0 and (tmp_path / "out/encoder.npz").is_file()
     status, (line,) = fetch("lab/other", "--optional", "--out", "none")
     assert status == 0 and "no connection; going on without" in line and not (tmp_path / "none/encoder.npz").exists()
+
+
+def test_the_gradient_through_the_states_is_that_of_their_log_probabilities():
+    rng, first = np.random.default_rng(0), np.array([0, 1, 4, 6])
+    outputs, contexts, errors = (rng.standard_normal(shape) for shape in ((5, 3 + 2), (6, 2 + 1), (5, 6)))
+
+    def loss(outputs, contexts):
+        scores = Classifier(None, None, first, contexts, np.zeros(6)).state_scores(outputs, 1).T
+        return (errors * (scores - np.log(np.exp(scores).sum(1, keepdims=True)))).sum()
+
+    slopes = through_states(Classifier(None, None, first, contexts, None), outputs, errors)
+    for scales in np.eye(2) * 1e-6:
+        moves = [scale * rng.standard_normal(own.shape) for scale, own in zip(scales, slopes, strict=True)]
+        expected = loss(outputs + moves[0], contexts + moves[1]) - loss(outputs, contexts)
+        assert sum((move * own).sum() for move, own in zip(moves, slopes, strict=True)) == pytest.approx(expected, 1e-3)
+
+
+def test_sequence_training_and_a_letter_model_serve_a_lexicon_that_is_spelt(
+    run, trained, encoded, tmp_path, monkeypatch
+):
+    """The digits' phones stand in for letters."""
+    monkeypatch.setattr("mlseg.graph.spelling_model._FEWEST_WORDS", 3)
+    monkeypatch.setattr("mlseg.language.spelling.Speller.share_spelt", lambda _: 1)
+    monkeypatch.setattr("mlseg.graph.open_vocabulary.new_word_share", lambda _: 0.01)
+    monkeypatch.setattr("mlseg.graph.letter_model._WIDTH", 32)
+    options = "--width", 48, "--layers", 2, "--epochs", 4, "--copies", 0, "--sequence-epochs", 3
+    log = run("network", encoded / "train", encoded / "model", tmp_path / "model", *options).stderr
+    first, last = map(float, re.search(r"went from (\S+)% to (\S+)%", log).groups())
+    assert last < first
+
+    words = "--lm", trained / "lm.arpa", "--text", trained / "train/text"
+    run("graph", encoded / "model", tmp_path / "first", *words)
+    run("graph", encoded / "model", tmp_path / "graph", *words, "--earlier", tmp_path / "first")
+    assert read_graph(tmp_path / "graph", read_model(encoded / "model")).letters
+    run("decode", encoded / "test", tmp_path / "model", tmp_path / "graph", tmp_path / "decode")
+    assert stages.score(encoded / "test/text", tmp_path / "decode/hyp.txt").wer.percent < 20
+    assert run("lattice", "min-risk", tmp_path / "decode").stdout == (tmp_path / "decode/hyp.txt").read_text()
+
+    (tmp_path / "text").write_text("a nothing known\n")
+    failure = run("graph", encoded / "model", tmp_path / "bad", *words[:3], tmp_path / "text", fails=True)
+    assert "none of its words is in the lexicon" in failure.stderr

@@ -105,7 +105,7 @@ def _vote(arcs: _Arcs, slots: Array, errors: Array, mass: Array, work: Array, vo
 def _parts(source: Array, target: Array, size: int = _PART_ARCS) -> Iterator[tuple[int, int]]:
     """Runs of arcs between nodes that every path crosses, so that a long lattice costs no more than its pieces."""
     ends = np.flatnonzero(np.maximum.accumulate(target)[:-1] == np.minimum.accumulate(source[::-1])[-2::-1]) + 1
-    ends = ends[np.unique(ends // size, return_index=True)[1][1:]]
+    ends = ends[np.unique(ends // size, return_index=True)[1][int(size > 1) :]]
     return pairwise([0, *ends.tolist(), len(source)])
 
 

@@ -1,59 +1,68 @@
 """What the segments and the network each add on an encoder's vectors, and how many unseen words come out right.
 
-WORK is a finished recipe that used an encoder. The final system's lattices are weighted with both scores, and with one
-of them. The other weights are chosen anew each time, by a grid on the held-out lattices.
+WORK is a finished recipe that used an encoder. Each rival to its last system has its own search of the held-out
+speakers, its own tuning and its own search of the test set, as in the recipe.
 """
 
-from itertools import product
+import dataclasses
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 from _shared import EXISTING, header, row
 from msgspec.structs import replace
 
+from mlseg import stages
 from mlseg.formats.datadir import read_transcripts
 from mlseg.language.lexicon import read_lang
 from mlseg.language.scoring import Score, compare, score_transcripts
-from mlseg.lattice.folder import Lattices, read_lattices
-from mlseg.lattice.lattice import WORD, arc_scores, best_paths
-from mlseg.model.weights import Weights, without_network
+from mlseg.model.model import MODEL_FILE, read_model, write_model
+from mlseg.model.weights import Weights, first_weights
+
+NEGLIGIBLE = 0.001  # a weight must be above zero
 
 
-def score(lattices: Lattices, text: Path, weights: Weights) -> Score:
-    words = {key: arcs[next(best_paths(arcs, arc_scores(arcs, weights)))[0], WORD] for key, arcs in lattices}
-    hypotheses = {key: [lattices.words[int(word)] for word in own if word] for key, own in words.items()}
-    return score_transcripts(read_transcripts(text), hypotheses, {})
+def score(work: Path, decoded: Path) -> Score:
+    return score_transcripts(read_transcripts(work / "data/test/text"), read_transcripts(decoded / "hyp.txt"), {})
+
+
+def rival(work: Path, weights: Weights, jobs: int) -> Score:
+    """The last system, tuned and tested from these first weights."""
+    with TemporaryDirectory() as name:
+        own, graphs = Path(name), work / "exp/encoder"
+        for part in ("fit", "trained"):
+            model = read_model(work / "exp/encoder-network" / part)
+            (own / part).mkdir()
+            classifier = model.classifier if weights.network else None
+            write_model(own / part / MODEL_FILE, dataclasses.replace(model, weights=weights, classifier=classifier))
+        stages.decode(work / "data/dev", own / "fit", graphs / "graph_dev", own / "decode_dev", jobs=jobs)
+        stages.tune(work / "data/dev/text", own / "decode_dev", own / "trained", own / "tuned")
+        stages.decode(work / "data/test", own / "tuned", graphs / "graph", own / "decode", jobs=jobs)
+        return score(work, own / "decode")
 
 
 @click.command(help=__doc__)
 @click.argument("work", type=EXISTING)
-def main(work: Path) -> None:
-    held_out, test = (read_lattices(work / "exp/encoder-network" / name) for name in ("decode_dev", "decode"))
-    both = test.weights
-    starts = {
-        "both": both,
-        "the network alone": replace(both, trajectory=1e-6),
-        "segments alone": without_network(both),
-    }
-    scores = {}
-    for name, start in starts.items():
-        grid = (
-            replace(start, lm=scale * start.lm, word_penalty=start.word_penalty + step)
-            for scale, step in product((1, 0.8, 1.25), (0, -1, 1))
-        )
-        best = min(grid, key=lambda weights: score(held_out, work / "data/dev/text", weights).wer.errors)
-        scores[name] = score(test, work / "data/test/text", best)
-    print(header("Scores", "WER, %", "CER, %", "Less both", "p"))
-    for name, own in scores.items():
-        against = compare(own, scores["both"])
-        print(row(name, own.wer.percent, own.cer.percent, f"{against.difference:+.2f}", f"{against.p_value:.4f}"))
-
+@click.option("--jobs", default=2)
+def main(work: Path, jobs: int) -> None:
+    both, model = score(work, work / "exp/encoder-network/decode"), read_model(work / "exp/encoder-network/fit")
+    pairs = (pair for utterance in both.utterances for pair in utterance.alignment)
     lexicon = read_lang(work / "lang")
-    final = score_transcripts(read_transcripts(work / "data/test/text"), read_transcripts(work / "hyp.txt"), {})
-    pairs = (pair for utterance in final.utterances for pair in utterance.alignment)
     right = [said == heard for said, heard in pairs if said and lexicon.lookup(said) is None]
     print(header("Test words not in the lexicon", "Right"))
     print(row(len(right), f"{sum(right)} ({sum(right) / max(len(right), 1):.1%})"))
+
+    starts = {
+        "the classifier's, with the segments' durations": replace(model.weights, trajectory=NEGLIGIBLE),
+        "the classifier's alone": replace(model.weights, trajectory=NEGLIGIBLE, duration=NEGLIGIBLE),
+        "the segments' alone": first_weights(model.settings.max_duration),
+    }
+    print(header("Scores", "WER, %", "CER, %", "Less both", "p"))
+    print(row("both", f"{both.wer.percent:.2f}", f"{both.cer.percent:.2f}", "", ""), flush=True)
+    for name, weights in starts.items():
+        against = compare(own := rival(work, weights, jobs), both)
+        rates = (f"{rate.percent:.2f}" for rate in (own.wer, own.cer))
+        print(row(name, *rates, f"{against.difference:+.2f}", f"{against.p_value:.4f}"), flush=True)
 
 
 if __name__ == "__main__":
