@@ -250,16 +250,16 @@ def test_the_gradient_through_the_states_is_that_of_their_log_probabilities():
 
 
 def test_sequence_training_and_a_letter_model_serve_a_lexicon_that_is_spelt(
-    run, trained, encoded, tmp_path, monkeypatch
+    run, trained, encoded, tmp_path, monkeypatch, caplog
 ):
     """The digits' phones stand in for letters."""
     monkeypatch.setattr("mlseg.graph.spelling_model._FEWEST_WORDS", 3)
     monkeypatch.setattr("mlseg.language.spelling.Speller.share_spelt", lambda _: 1)
     monkeypatch.setattr("mlseg.graph.open_vocabulary.new_word_share", lambda _: 0.01)
     monkeypatch.setattr("mlseg.graph.letter_model._WIDTH", 32)
-    options = "--width", 48, "--layers", 2, "--epochs", 4, "--copies", 0, "--sequence-epochs", 3
-    log = run("network", encoded / "train", encoded / "model", tmp_path / "model", *options).stderr
-    first, last = map(float, re.search(r"went from (\S+)% to (\S+)%", log).groups())
+    options = "--width", 48, "--layers", 2, "--epochs", 12, "--copies", 0, "--sequence-epochs", 2
+    run("network", encoded / "train", encoded / "model", tmp_path / "model", *options)
+    first, last = map(float, re.search(r"went from (\S+)% to (\S+)%", caplog.text).groups())
     assert last < first
 
     words = "--lm", trained / "lm.arpa", "--text", trained / "train/text"

@@ -137,7 +137,7 @@ def _name_spelt_words(lattice: Array, partials: Array, ended: Array, graph: Grap
     assert graph.spelling is not None
     arcs, new = np.flatnonzero(lattice[:, WORD] == NOISE), dict[str, int]()
     _, examples, kind = np.unique(partials["spelling"][ended[arcs]], return_index=True, return_inverse=True)
-    (numbers, costs), spellings = np.zeros((2, len(examples))), {}
+    (numbers, costs), spellings = np.zeros((2, len(examples))), dict[str, Spelling]()
     phone_of, origin_of = partials["phone"].item, partials["origin"].item
     for index, at in enumerate(ended[arcs[examples]].tolist()):
         phones: list[int] = []
