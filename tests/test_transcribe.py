@@ -1,6 +1,7 @@
 """`transcribe`, and recognition of audio that is not as it should be."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from mlseg.formats.datadir import read_data, read_transcripts
 from mlseg.formats.spoken import Label, Transcript, as_srt
 from mlseg.formats.textgrid import read_textgrid
 from mlseg.language.wer import edit_distance
+from mlseg.model.model import read_model
+from mlseg.model.tracts import measure_tract, warp_factor
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +88,21 @@ def test_words_of_a_language_model_that_the_lexicon_lacks_are_counted(run, train
     run("lm", write(tmp_path / "text", "a ONE ELEVENTY\nb UMPTEEN TWO\n"), tmp_path / "lm.arpa")
     run("graph", trained / "model", tmp_path, "--lm", tmp_path / "lm.arpa")
     assert (tmp_path / "dropped_words.txt").read_text().split() == ["ELEVENTY", "UMPTEEN"]
+
+
+def test_a_shorter_tract_is_measured_from_one_utterance_and_normalised(run, final, said, tmp_path):
+    model, ratios = read_model(final), []
+    for each in said[::2]:
+        raised = tmp_path / f"{each.id}.wav"
+        soundfile.write(raised, soxr.resample(soundfile.read(each.audio)[0] / 2, 1.25, 1), 16000)
+        tracts = (
+            measure_tract(own, np.ones(999, bool), model.features) for own in (each, replace(each, audio=str(raised)))
+        )
+        ratios.append(np.divide(*(warp_factor(model, [tract]) for tract in tracts)))
+    assert np.median(ratios) == pytest.approx(1.2, abs=0.06) and warp_factor(model, []) == 1
+
+    def errors(*flags):
+        heard = dict(line.split("\t") for line in run("transcribe", final, tmp_path, *flags).stdout.splitlines())
+        return sum(edit_distance(each.words, heard[each.id].split()) for each in said[::2])
+
+    assert errors("--vtln") < errors()

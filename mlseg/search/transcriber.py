@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from mlseg.features.audio import audio_info
 from mlseg.features.cepstra import MfccSettings, utterance_cepstra
 from mlseg.features.encoder import Encoder
 from mlseg.features.spectrum import FRAME_SECONDS, SHIFT_SECONDS
-from mlseg.features.speech import Speech, detect_speech
+from mlseg.features.speech import detect_speech
 from mlseg.features.voices import split_by_voice
 from mlseg.formats.ctm import seconds
 from mlseg.formats.datadir import Utterance
@@ -25,24 +26,64 @@ from mlseg.language.lexicon import SILENCE
 from mlseg.lattice.mbr import Word, mbr_decode
 from mlseg.model.alignment import phones_of
 from mlseg.model.model import Model
+from mlseg.model.tracts import Tract, measure_tract, warp_factor, warped
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import Tally, log, progress
 from mlseg.runtime.workers import Workers
 from mlseg.search.passes import SearchSettings, prepare_search, run_pass
 
+T = TypeVar("T")
+
 _LATTICE_BEAM = 6.0
+_TRACTS_MEASURED = 12  # of a speaker's utterances, and of a voice's pieces in each
 
 
-def _cut(features: MfccSettings, utterance: Utterance) -> tuple[float, list[tuple[int, int, Array, Speech]]] | str:
-    """The utterance's length, and each piece's first frame, voice, cepstra and speech; or why it cannot be read."""
+class _Heard(NamedTuple):
+    """A piece of an utterance."""
+
+    piece: Piece
+    whole: Utterance
+    first: int  # its first frame in the whole
+    tract: Tract | None
+
+
+def _cut(features: MfccSettings, normalise: bool, task: tuple[Utterance, bool]) -> tuple[float, list[_Heard]] | str:
+    """The utterance's length and pieces, or why it cannot be read. The flag says that it stands for its speaker."""
+    whole, is_sampled = task
     try:
-        cepstra = utterance_cepstra(utterance, features)
-        length = audio_info(utterance, allow_pipes=features.allow_pipes).seconds
+        cepstra = utterance_cepstra(whole, features)
+        length = audio_info(whole, allow_pipes=features.allow_pipes).seconds
+        speech, heard = detect_speech(cepstra, features), []
+        spans = split_by_voice(cepstra, speech)
+        voices = {voice: [begin for begin, _, own in spans if own == voice] for voice in {span[2] for span in spans}}
+        sampled = {begin for voice, own in voices.items() if voice or is_sampled for begin in _sample(own)}
+        for begin, end, voice in spans:
+            start, speaker = whole.start + begin * SHIFT_SECONDS, f"{whole.speaker}/{whole.id}/{voice}"
+            stop = start + (end - begin - 1) * SHIFT_SECONDS + FRAME_SECONDS
+            part = replace(whole, id=f"{whole.id}/{begin}", start=start, end=stop, words=None)
+            piece = Piece(
+                replace(part, speaker=speaker) if voice else part, cepstra[begin:end], None, speech.part(begin, end)
+            )
+            tract = measure_tract(part, speech.kept[begin:end], features) if normalise and begin in sampled else None
+            heard.append(_Heard(piece, whole, begin, tract))
     except MlsegError as error:
         return str(error)
-    speech = detect_speech(cepstra, features)
-    return length, [(a, voice, cepstra[a:b], speech.part(a, b)) for a, b, voice in split_by_voice(cepstra, speech)]
+    return length, heard
+
+
+def _sample(items: Sequence[T]) -> Sequence[T]:
+    return items[:: -(-len(items) // _TRACTS_MEASURED)]
+
+
+def _normalised(model: Model, features: MfccSettings, heard: Sequence[_Heard]) -> Iterator[Piece]:
+    """The pieces, each warped by what was measured of its voice."""
+    tracts: dict[str, list[Tract]] = defaultdict(list)
+    for each in heard:
+        tracts[each.piece.utterance.speaker] += [each.tract] if each.tract else []
+    factors = {voice: warp_factor(model, own) if own else 1.0 for voice, own in tracts.items()}
+    for piece, *_ in heard:
+        yield piece._replace(cepstra=warped(piece.cepstra, features, factors[piece.utterance.speaker]))
 
 
 def _phones(model: Model, alignment: Array, words: Sequence[Word]) -> Iterator[tuple[str, int, int, float]]:
@@ -66,6 +107,7 @@ def transcribe_all(
     tally: Tally,
     encoder: Encoder | None = None,
     phones: bool = False,
+    vtln: bool = False,
 ) -> list[Transcript]:
     """The words or phones of each utterance that can be read, in the order given, with their times in its recording.
 
@@ -73,23 +115,27 @@ def transcribe_all(
     """
     transcripts: dict[str, Transcript] = {}
     origins: dict[str, tuple[Utterance, int]] = {}
+    by_speaker: dict[str, list[Utterance]] = defaultdict(list)
+    for utterance in utterances:
+        by_speaker[utterance.speaker].append(utterance)
 
     def pieces() -> Iterator[Piece]:
-        results = progress(workers.map(partial(_cut, features), utterances), len(utterances), "reading")
-        for whole, result in zip(utterances, results, strict=True):
-            if isinstance(result, str):
-                tally.fail(whole.id, result)
-                continue
-            transcripts[whole.id] = Transcript(whole.id, whole.audio, whole.start + result[0], [], whole.channel)
-            if not result[1]:
-                log.info("%s: no speech was found", whole.id)
-            for begin, voice, cepstra, speech in result[1]:
-                speaker = f"{whole.speaker}/{whole.id}/{voice}" if voice else whole.speaker
-                origins[key := f"{whole.id}/{begin}"] = whole, begin
-                start = whole.start + begin * SHIFT_SECONDS
-                end = start + (len(cepstra) - 1) * SHIFT_SECONDS + FRAME_SECONDS
-                part = replace(whole, id=key, speaker=speaker, start=start, end=end, words=None)
-                yield Piece(part, cepstra, speech=speech)
+        sampled = {each.id for own in by_speaker.values() for each in _sample(own)}
+        tasks = ((each, each.id in sampled) for own in by_speaker.values() for each in own)
+        cut = partial(_cut, features, vtln)
+        results = progress(workers.map(cut, tasks), len(utterances), "reading")
+        for own in by_speaker.values():
+            heard: list[_Heard] = []
+            for whole, result in zip(own, results, strict=False):
+                if isinstance(result, str):
+                    tally.fail(whole.id, result)
+                    continue
+                transcripts[whole.id] = Transcript(whole.id, whole.audio, whole.start + result[0], [], whole.channel)
+                if not result[1]:
+                    log.info("%s: no speech was found", whole.id)
+                heard += result[1]
+            origins.update((each.piece.utterance.id, (each.whole, each.first)) for each in heard)
+            yield from _normalised(model, features, heard)
 
     corpus = corpus_of(pieces(), model.features, scratch, workers)
     if encoder:
@@ -116,7 +162,8 @@ def transcribe_all(
     for name, reasons in lost.items():
         rest = "; the rest is transcribed" if name in decoded else ""
         tally.fail(name, f"{transcripts[name].audio}: {'; '.join(reasons)}{rest}")
-    kept = (each for name, each in transcripts.items() if name in decoded or name not in lost)
+    read = (transcripts[each.id] for each in utterances if each.id in transcripts)
+    kept = (each for each in read if each.name in decoded or each.name not in lost)
     done = [each._replace(words=sorted(each.words)) for each in kept]
     tally.done += len(done)
     return done

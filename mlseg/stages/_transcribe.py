@@ -18,6 +18,7 @@ from mlseg.formats.streams import audio_state
 from mlseg.graph.graph import GRAPH_FILE, Graph, read_graph
 from mlseg.graph.word_list import with_listed_words
 from mlseg.model.model import MODEL_FILE, Model, model_folder, read_model
+from mlseg.model.tracts import can_normalise
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.once import Kept
 from mlseg.runtime.output import Output
@@ -38,6 +39,7 @@ class TranscribeSettings(SearchSettings, frozen=True, kw_only=True):
     ] = "text"
     one_speaker: Annotated[bool, about("The files are all of one speaker, so adapt to them together.")] = False
     phones: Annotated[bool, about("Give phones in place of words.")] = False
+    vtln: Annotated[bool, about("Warp each voice to the training speakers' formants, in a model on cepstra.")] = False
     channel: Channel = None
     allow_pipes: Annotated[bool, about("Run the shell commands in a data directory's wav.scp.")] = False
 
@@ -87,6 +89,8 @@ def transcribe(
         raise MlsegError(f"{model}: trained on another toolkit's features, so it cannot read audio; use `mlseg decode`")
     if out is None and (settings.format == "textgrid" or (settings.format == "srt" and len({*names.values()}) > 1)):
         raise MlsegError(f"--format {settings.format} writes a file for each recording; name a folder with --out")
+    if settings.vtln and not can_normalise(trained):
+        raise MlsegError(f"{model}: --vtln needs a model with a formant layer and no encoder")
     if settings.one_speaker:
         utterances = [replace(utterance, speaker="all") for utterance in utterances]
     graph_state = _state(graph / GRAPH_FILE if graph.is_dir() else graph)
@@ -107,7 +111,17 @@ def transcribe(
         paths = {n: output.path(f"{file_name(n)}.{suffix}", source) for n, source in sources.items()} if output else {}
         scratch = output.scratch if output else Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mlseg-")))
         parts = transcribe_all(
-            utterances, trained, compiled, features, settings, scratch, workers, tally, encoder, settings.phones
+            utterances,
+            trained,
+            compiled,
+            features,
+            settings,
+            scratch,
+            workers,
+            tally,
+            encoder,
+            settings.phones,
+            settings.vtln,
         )
         found = Transcripts(join_transcripts(parts, names))
         if len(utterances) == 1 and not parts:
