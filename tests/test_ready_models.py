@@ -1,5 +1,8 @@
 """`english`, `any`, `cut`, `adapt` and `init --ready` through the command line, on synthetic speech."""
 
+# ruff: noqa: RUF001
+
+import csv
 import shutil
 
 import numpy as np
@@ -144,3 +147,12 @@ def test_adapting_lowers_the_errors_on_new_speech_and_keeps_the_graph(run, train
     run("adapt", trained / "test", final, tmp_path / "own")
     each = read_data(trained / "test")[0]
     assert run("transcribe", tmp_path / "own", each.audio).stdout.split() == list(each.words)
+
+
+def test_retraining_does_not_learn_to_believe_a_wrong_transcript(run, said, tmp_path):
+    source = lay_out(tmp_path / "src", said, {word: phones.replace(" ", "") for word, phones in IPA.items()})
+    write(source / f"{said[0].id}.txt", " ".join(["ʃumi", "lapʃ", "dʒuɡ", "mɛʃa"][: len(said[0].words)]))
+    run("align", source, "any", tmp_path / "out")
+    with (tmp_path / "out/utterances.csv").open(encoding="utf-8") as file:
+        rows = [(row["utterance"] == said[0].id, float(row["confidence"])) for row in csv.DictReader(file)]
+    assert max(score for wrong, score in rows if wrong) < 0.6 < np.median([score for wrong, score in rows if not wrong])

@@ -29,7 +29,7 @@ def _pieces(
     with Output(data, "long", None) as inner:
         write_data(inner, long)
     trained, corpus = read_sources(data, model, lexicon, settings, output, workers, tally)
-    aligned = Aligner(trained, settings.beam, False).align(corpus, output.scratch, workers, tally)
+    aligned = Aligner(trained, settings.beam, True).align(corpus, output.scratch, workers, tally)
     pieces = [piece for stretches in aligned for piece in short_utterances(stretches, trained.lexicon)]
     tally.finish(output)
     written = sum(len(trained.lexicon.divide(utterance.words or ())) for utterance in long)

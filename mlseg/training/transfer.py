@@ -15,6 +15,7 @@ from mlseg.model.model import Model
 from mlseg.model.ready import read_ready_model
 from mlseg.model.ready_words import has_ready_features
 from mlseg.model.vocabulary import with_broad_noise
+from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.pool import available_cores
 from mlseg.runtime.progress import Tally, log
@@ -52,12 +53,16 @@ def with_adapted_network(
     items: list[Item] = []
 
     def alignments() -> Iterator[tuple[str, Array]]:
-        for item, alignment in aligned_speech(model, corpus, beam, scratch, workers, tally):
-            items.append(item._replace(utterance=replace(item.utterance, id=str(len(items)))))
-            yield items[-1].id, alignment
+        for item, alignment, trusted in aligned_speech(model, corpus, beam, scratch, workers, tally):
+            if 2 * trusted.sum() > item.kept_frames:
+                items.append(item._replace(utterance=replace(item.utterance, id=str(len(items)))))
+                yield items[-1].id, alignment
 
     aligned = keep_alignments(replace(corpus, items=items), alignments(), scratch / "network")
-    if model.classifier is None or not items:
+    if not items:
+        tally.finish()
+        raise MlsegError("no transcript fits its audio well enough to learn from; `mlseg align` shows where and why")
+    if model.classifier is None:
         return model
     settings = NetworkSettings(copies=0)
     with ThreadPoolExecutor(min(workers.jobs, available_cores())) as threads:
