@@ -57,6 +57,8 @@ def test_the_more_it_takes_from_the_tracker_the_nearer_it_comes(run, trained, he
     ratios = [(stacked(folder / "hertz.ark")[:, :3] / tracks[:, :3])[measured] for folder in folders]
     none, scale, joint = (np.abs(np.log(ratio)).mean() for ratio in ratios)
     assert joint < scale < none < 0.15
+    # Many frames share the tracker's errors, so together they are not much surer than one.
+    assert 0.7 < np.median((stacked(folders[2] / "hertz.ark")[:, 3:] / tracks[:, 4:7])[measured]) <= 1.05
     assert (stacked(folders[2] / "hidden.ark")[:, 7:] <= stacked(folders[1] / "hidden.ark")[:, 7:] + 1e-6).all()
 
 

@@ -6,7 +6,8 @@ This is the paper's inverse mapping, xi, from acoustic vectors to a distribution
 import numpy as np
 
 from mlseg.corpus.corpus import Item, Speaker
-from mlseg.features.anchors import ANCHORED_FORMANTS
+from mlseg.features.anchors import ANCHORED_FORMANTS, track_values
+from mlseg.formats.archive import read_entry
 from mlseg.model.model import Model
 from mlseg.model.posterior import Observations, hidden_tables, hidden_trajectory
 from mlseg.model.segments import best_components
@@ -14,6 +15,9 @@ from mlseg.model.tables import compile_tables
 from mlseg.model.weights import ALIGNMENT_WEIGHTS
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
+
+# The deviation of log F1 to F3 about the trajectory, from the posterior's errors on AN4's vowels (see docs/model.md).
+_DEPARTURE = np.array([0.085, 0.075, 0.05])
 
 
 class HiddenLayer:
@@ -57,5 +61,15 @@ class HiddenLayer:
         return centre + spread * means[:, self.other_tracks], spread * np.sqrt(variances[:, self.other_tracks])
 
     def formants(self, item: Item, alignment: Array, tracker: bool = False) -> tuple[Array, Array]:
-        """The posterior F1 to F3 in Hz, and their standard deviations, each (frames, 3)."""
-        return self.in_hertz(item.speaker, *self.trajectory(item, alignment, tracker))
+        """The F1 to F3 that were spoken, in Hz, and their standard deviations, each (frames, 3).
+
+        A real formant departs from its segment's trajectory, however well that is known. So the trajectory's posterior
+        is widened by `_DEPARTURE`. With `tracker`, it is then multiplied by each frame's own measurement.
+        """
+        hertz, deviations = self.in_hertz(item.speaker, *self.trajectory(item, alignment, tracker))
+        variances = np.square(deviations / hertz) + np.square(_DEPARTURE)
+        if tracker and item.formants:
+            logs, doubts = (part[:, :ANCHORED_FORMANTS] for part in track_values(read_entry(item.formants), own=False))
+            trust = variances / (variances + doubts)
+            hertz, variances = hertz * np.exp(trust * (logs - np.log(hertz))), trust * doubts
+        return hertz, hertz * np.sqrt(variances)

@@ -48,15 +48,16 @@ def infer_shard(
 ) -> list[Inference | str]:
     decoder, scale = Decoder(plan), plan.weights.sharpness / plan.weights.lm
     results: list[Inference | str] = []
+    joint = settings.tracker == "joint"
     for item in items:
         try:
             trellis, graph = decoder.search(item, plan.model.frontend.features(item))
             alignment = best_path(trellis, graph, plan.model.tree)[0]
-            hidden = layer.trajectory(item, alignment, settings.tracker == "joint")
+            hidden = layer.trajectory(item, alignment, joint)
         except MlsegError as error:
             results.append(str(error))
             continue
-        hertz = np.hstack(layer.in_hertz(item.speaker, *hidden)) if layer.has_formants else np.empty((item.frames, 0))
+        hertz = np.hstack(layer.formants(item, alignment, joint)) if layer.has_formants else np.empty((item.frames, 0))
         tracks = np.hstack(layer.in_own_units(item.speaker, *hidden))
         matrices = np.hstack(hidden), state_posteriors(trellis, graph, scale, settings.min_probability), hertz, tracks
         results.append(Inference(alignment.ravel(), *(matrix.astype(np.float32) for matrix in matrices)))

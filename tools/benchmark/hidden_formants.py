@@ -6,10 +6,12 @@ from pathlib import Path
 
 import click
 import numpy as np
+from _hillenbrand import INTERVAL, read_reference
 from _shared import EXISTING, header, row, slashed
 
 from mlseg import stages
 from mlseg.corpus.survey import read_corpus
+from mlseg.features.cepstra import frame_times
 from mlseg.formants.columns import MEASURED
 from mlseg.formats.archive import read_archive, read_entry
 from mlseg.model.alignment import COLUMNS, FRAMES, STATE
@@ -72,10 +74,31 @@ def measure(data, model, tracker):
     return figures, len(tracks)
 
 
+def print_intervals(data, model, reference):
+    print(header("`--tracker`", "F1 / F2 / F3 error, Hz", "Within the 90% interval, %"))
+    for tracker in ("scale", "joint"):
+        with tempfile.TemporaryDirectory() as folder:
+            stages.infer(data, model, folder, tracker=tracker, csv=False, jobs=1)
+            heard = dict(read_archive(Path(folder) / "hertz.ark"))
+        found = np.hstack(
+            [
+                [np.interp(reference[key][:, 0], frame_times(len(own)), each) for each in own.T]
+                for key, own in heard.items()
+            ]
+        ).T
+        errors = np.abs(found[:, :3] - np.concatenate([reference[key][:, 1:] for key in heard]))
+        inside = (errors <= INTERVAL * found[:, 3:]).sum(axis=0) / np.isfinite(errors).sum(axis=0)
+        print(row(tracker, slashed(np.nanmean(errors, axis=0), ".0f"), slashed(100 * inside, ".0f")))
+
+
 @click.command(help=__doc__ + " DATA needs features, transcripts in ARPAbet words, and `mlseg formants`.")
 @click.argument("data", type=EXISTING)
 @click.argument("model", type=EXISTING)
-def main(data, model):
+@click.option("--hillenbrand", type=EXISTING, help="DATA is from this corpus: score against its measurements.")
+def main(data, model, hillenbrand):
+    if hillenbrand:
+        print_intervals(data, model, read_reference(hillenbrand))
+        return
     print(header("Scale in Hz", "Estimate", "F1 / F2 / F3 error, Hz", "Within-phone correlation"))
     for tracker, scale in (("scale", "the speaker's"), ("none", "a typical speaker's")):
         figures, frames = measure(data, model, tracker)
