@@ -5,12 +5,14 @@
 import csv
 import shutil
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
 import soxr
 
+from mlseg.formants.examples import with_quality
 from mlseg.formants.rules import apply_rules
 from mlseg.formants.segments import _excerpts
 from mlseg.formants.waveform import Voice, synthesise
@@ -22,7 +24,7 @@ WORDS = {"seated": "S IY1 T IH0 D", "father": "F AA1 DH ER0", "shoe": "SH UW1"}
 MAN, WOMAN = Voice(), Voice(1.17, 210, 0.7, 0.2)
 
 
-def say(words=tuple(WORDS), voice=MAN, seed=0):
+def say(words=tuple(WORDS), voice=MAN, quality="plain"):
     """Samples, the true formants every 10 ms, and tiers of words and phones, with a pause around each word."""
     phones, spans = ["SIL"], []
     for word in words:
@@ -30,7 +32,8 @@ def say(words=tuple(WORDS), voice=MAN, seed=0):
         spans.append((len(phones), len(phones) + len(own), word))
         phones += [*own, "SIL"]
     durations = [18 if phone[0] in "AEIOU" or phone == "SIL" else 9 for phone in phones]
-    controls, rng = apply_rules(phones, durations, voice), np.random.default_rng(seed)
+    controls, rng = apply_rules(phones, durations, voice), np.random.default_rng(0)
+    controls, voice = with_quality(controls, voice, quality, rng)
     times = (np.cumsum([0, *durations]) / 100 + 0.0013).round(4).tolist()
     tiers = {
         "words": [(times[a], times[b], word) for a, b, word in spans],
@@ -244,3 +247,68 @@ def test_vowels_takes_every_option_of_align(run):
         return {word for word in run(stage, "--help").output.split() if word.startswith("--")}
 
     assert flags("align") - flags("vowels") == {"--textgrids", "--no-textgrids"}
+
+
+@pytest.mark.parametrize("quality", ["creaky", "whispered", "nasal", "noisy"])
+def test_hard_vowels_are_measured_within_their_intervals(measure, tmp_path, quality):
+    samples, truth, tiers = say(tuple(WORDS) * 2, quality=quality)
+    noise = np.random.default_rng(1).normal(0, samples.std() / 5, len(samples))
+    save(tmp_path / "rec/a", samples + noise * (quality == "noisy"), tiers)
+    rows = measure()
+    wanted = truth[(50 * numbers(rows, "start", "end").sum(axis=1)).astype(int), :2]
+    errors = np.abs(numbers(rows, "f1_50", "f2_50") - wanted)
+    assert np.median(errors / wanted) < 0.05 and np.mean(errors < 2.5 * numbers(rows, "f1_sd_50", "f2_sd_50")) >= 0.8
+    assert quality != "whispered" or not any(row["f0_50"] for row in rows)
+
+
+def test_sounds_that_are_no_vowels_have_no_formants(measure, tmp_path):
+    samples, _, tiers = say()
+    clock, noise = np.arange(len(samples)) / 16000, np.random.default_rng(0).normal(0, 0.05, len(samples))
+    sounds = {
+        "silence": 0 * noise,
+        "hiss": noise,
+        "rumble": np.convolve(noise, 0.95 ** np.arange(200) / 5, "same") * np.sin(9 * clock) ** 2,
+        "hum": 0.3 * np.sin(2 * np.pi * 60 * clock) ** 3 + noise / 100,
+        "beep": 0.3 * np.sin(2 * np.pi * 440 * clock),
+    }
+    for name, sound in sounds.items():
+        save(tmp_path / "rec" / name, sound, tiers)
+    save(tmp_path / "rec/ended", samples[: int(16000 * tiers["phones"][1][1])], {"phones": tiers["phones"][3:4]})
+    rows = measure()
+    assert len(rows) == 26 and np.isnan(numbers(rows, "f1_20", "f1_50", "f2_50", "f3_80")).all()
+
+
+def test_a_mislabelled_token_keeps_its_values_and_is_marked(measure, tmp_path):
+    samples, _, tiers = say(["S IY1 T"] * 8 + ["F AA1 T"])
+    save(tmp_path / "rec/a", samples, tiers)
+    right = measure()
+    tiers["phones"] = [(start, end, label.replace("AA", "IY")) for start, end, label in tiers["phones"]]
+    save(tmp_path / "rec/a", samples, tiers)
+    wrong, names = measure(), [f"f{k}_{point}" for k in (1, 2, 3) for point in (20, 50, 80)]
+    np.testing.assert_array_equal(numbers(wrong, *names), numbers(right, *names))
+    assert [row["outlier"] for row in wrong] == ["0"] * 8 + ["1"]
+
+
+def test_the_label_tells_which_resonance_is_which(measure, tmp_path):
+    """The microphone has a resonance of its own, which can pass for a formant."""
+    samples, truth, tiers = say(["F AA1 T", "S EY1 T", "S IY1 T", "F AH1 T"] * 2, WOMAN)
+    hertz = np.fft.rfftfreq(len(samples), 1 / 16000)
+    samples = np.fft.irfft(np.fft.rfft(samples) * (1 + 40 / (1 + ((hertz - 1100) / 80) ** 2)), len(samples))
+    save(tmp_path / "rec/a", 0.6 * samples / np.abs(samples).max(), tiers)
+    faults = []
+    for source in ("tracker", "joint"):
+        rows = measure("--source", source)
+        wanted = truth[(50 * numbers(rows, "start", "end").sum(axis=1)).astype(int), :2]
+        faults.append(np.sum(~(np.abs(np.log(numbers(rows, "f1_50", "f2_50") / wanted)) < 0.25)))
+    assert faults[1] < faults[0]
+
+
+def test_real_vowels_are_given_and_accurate(corpus, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "tools/benchmark")
+    import measuring
+
+    reference = measuring.read_reference(corpus("hillenbrand"))
+    keys = [key for key in reference if key[1:3] == "01"]
+    folder = measuring.join_hillenbrand(corpus("hillenbrand"), keys, tmp_path / "rec", measuring.noisy)
+    hertz = measuring.values(measuring.measure(folder, points=measuring.POINTS, speaker="file"), measuring.POINTS)
+    assert np.isfinite(hertz).all() and np.nanmean(np.abs(hertz - [reference[key][:, 1:] for key in keys])) < 38

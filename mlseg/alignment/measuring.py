@@ -8,28 +8,31 @@ from typing import NamedTuple
 
 from mlseg.alignment.marked import Marked
 from mlseg.alignment.tokens import Token, list_tokens, pronunciations
-from mlseg.alignment.vowel_table import Table, TableSettings, header, in_order, tabulate
+from mlseg.alignment.vowel_table import Measured, Table, TableSettings, header, in_order, speaker_rows
 from mlseg.corpus.readers.channels import tier_channels
 from mlseg.features.audio import MAX_OVERSHOOT, AudioSettings, audio_blocks, audio_info
+from mlseg.formants.decision import Label, decide
 from mlseg.formants.segments import LONGEST, Sound, Span, analyse
 from mlseg.formats.datadir import Utterance, on_channel
 from mlseg.language.phonetics import sounds_of
 from mlseg.language.tokens import compose
+from mlseg.language.vowel_chart import nominal_formants
 from mlseg.language.vowels import vowels_among, without_prosody
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.progress import Tally, log, progress
 from mlseg.runtime.workers import Workers
 
 _NOISES = ("spn", "<spn>", "<unk>")
+_MOST_WAITING = 10_000  # tokens: about an hour of speech, and 50 MB
 
 
 class _Choice(NamedTuple):
-    vowels: set[str]
+    vowels: dict[str, Label]
     phones: set[str]  # those to measure
 
     @property
     def moments(self) -> bool:
-        return not self.phones <= self.vowels
+        return not self.phones <= self.vowels.keys()
 
 
 def _groups(phones: Collection[str], vowels: set[str]) -> dict[str, set[str]]:
@@ -64,7 +67,8 @@ def _choose(recordings: Sequence[Marked], wanted: Sequence[str]) -> _Choice:
     if missing := [name for name in names if not found[name]]:
         log.warning("the marks have no phone %s", ", ".join(missing))
     log.info("measuring %s", " ".join(sorted(set(map(without_prosody, chosen)))))
-    return _Choice(vowels, chosen)
+    nominal = nominal_formants(vowels, sorted(known))
+    return _Choice({phone: Label(without_prosody(phone), nominal[phone]) for phone in vowels}, chosen)
 
 
 def _tokens(marked: Marked, choice: _Choice) -> list[Token]:
@@ -73,10 +77,6 @@ def _tokens(marked: Marked, choice: _Choice) -> list[Token]:
     if long := next((token for token in chosen if token.end - token.start > LONGEST), None):
         raise MlsegError(f"{marked.grid}: `{long.phone}` at {long.start:g} s lasts over {LONGEST:g} s, so is no phone")
     return chosen
-
-
-def _spans(tokens: Sequence[Token], choice: _Choice) -> list[Span]:
-    return [Span(token.start, token.end, token.phone in choice.vowels) for token in tokens]
 
 
 def _check_length(marked: Marked, tokens: Sequence[Token], seconds: float) -> None:
@@ -109,7 +109,8 @@ def _hear(choice: _Choice, settings: AudioSettings, marked: Marked) -> list[tupl
             info = audio_info(source, allow_pipes=settings.allow_pipes)
             _check_length(marked, tokens, info.seconds)
             blocks = audio_blocks(source, info.rate, channel=settings.channel, allow_pipes=settings.allow_pipes)
-            heard += zip(tokens, analyse(blocks, info.rate, _spans(tokens, choice), choice.moments), strict=True)
+            spans = [Span(token.start, token.end) for token in tokens]
+            heard += zip(tokens, analyse(blocks, info.rate, spans, choice.moments), strict=True)
     except MlsegError as error:
         return str(error)
     return heard
@@ -121,14 +122,22 @@ def _finished_speakers(recordings: Sequence[Marked]) -> Iterator[Collection[str]
     return ([speaker for speaker in marked.speakers if last[speaker] == at] for at, marked in enumerate(recordings))
 
 
+def _settle(heard: Sequence[tuple[Token, Sound]], choice: _Choice, settings: TableSettings) -> Iterator[Measured]:
+    labels = [choice.vowels.get(token.phone) for token, _ in heard]
+    tracks = decide([sound.evidence for _, sound in heard], labels, settings.source == "joint")
+    for (token, sound), own in zip(heard, tracks, strict=True):
+        yield Measured(token, own, sound.intensity, sound.moments)
+
+
 def measure_recordings(
     recordings: Sequence[Marked], settings: TableSettings, audio: AudioSettings, workers: Workers, tally: Tally
 ) -> Table:
-    """A speaker's hypotheses are held only until their last recording has been heard."""
-    choice, rows = _choose(recordings, settings.phones), []
+    """A speaker's spectra are held until their last recording has been heard, or until there are plenty to judge by."""
+    choice, rows = _choose(recordings, settings.phones), list[list[object]]()
     recordings = sorted(recordings, key=lambda marked: sorted(marked.speakers))
     results = progress(workers.map(partial(_hear, choice, audio), recordings), len(recordings), "measuring")
     waiting: dict[str, list[tuple[Token, Sound]]] = defaultdict(list)
+    settled: dict[str, list[Measured]] = defaultdict(list)
     for marked, heard, finished in zip(recordings, results, _finished_speakers(recordings), strict=True):
         if isinstance(heard, str):
             tally.fail(marked.name, heard)
@@ -136,6 +145,9 @@ def measure_recordings(
             tally.done += 1
             for token, sound in heard:
                 waiting[token.speaker].append((token, sound))
-        for speaker in finished:
-            rows += tabulate(waiting.pop(speaker, []), choice.vowels, settings, choice.moments)
+        for speaker in marked.speakers:
+            if waiting[speaker] and (speaker in finished or len(waiting[speaker]) > _MOST_WAITING):
+                settled[speaker] += _settle(waiting.pop(speaker), choice, settings)
+            if speaker in finished and speaker in settled:
+                rows += speaker_rows(settled.pop(speaker), choice.vowels, settings, choice.moments)
     return Table(header(settings, choice.moments), in_order(rows))

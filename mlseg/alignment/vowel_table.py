@@ -2,15 +2,14 @@
 
 import math
 import warnings
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
 from mlseg.alignment.tokens import Token
-from mlseg.formants.decision import Tracks, decide
-from mlseg.formants.segments import Sound
+from mlseg.formants.decision import robust_spread
+from mlseg.formants.token_tracks import Tracks
 from mlseg.language.vowels import without_prosody
 from mlseg.runtime.jit import Array
 from mlseg.runtime.settings import Settings, about
@@ -41,7 +40,7 @@ class TableSettings(Settings, frozen=True, kw_only=True):
     ] = ()
     source: Annotated[
         Literal["joint", "tracker"],
-        about("Let the speaker's other tokens choose among the tracker's hypotheses, or judge each token alone."),
+        about("Let the label and the speaker's other tokens choose among hypotheses, or judge each token alone."),
     ] = "joint"
 
     def __post_init__(self) -> None:
@@ -52,6 +51,13 @@ class TableSettings(Settings, frozen=True, kw_only=True):
     def all_points(self) -> list[float]:
         tracked = [round(100 * (part + 0.5) / self.track, 1) for part in range(self.track)]
         return sorted({*self.points, *tracked}) if tracked else list(dict.fromkeys(self.points))
+
+
+class Measured(NamedTuple):
+    token: Token
+    tracks: Tracks
+    intensity: float
+    moments: Array
 
 
 class Table(NamedTuple):
@@ -99,7 +105,7 @@ def _outliers(middles: Array) -> Array:
     if (known := ~np.isnan(logs).any(axis=1)).sum() >= _FEWEST_PEERS:
         offsets = logs[known] - np.median(logs[known], axis=0)
         # The median deviation of a few tokens is often too small by chance, so it is widened for them.
-        spread = 1.4826 * np.median(np.abs(offsets), axis=0) * (1 + _FEWEST_PEERS / len(offsets))
+        spread = robust_spread(offsets) * (1 + _FEWEST_PEERS / len(offsets))
         marks[known] = np.square(offsets / np.maximum(spread, _LEAST_SPREAD)).sum(axis=1) > _OUTLYING
     return marks
 
@@ -117,49 +123,39 @@ def _cells(values: Array, decimals: int | Array) -> list[object]:
     return [None if math.isnan(cell) else cell for cell in (np.rint(values * scale) / scale).ravel().tolist()]
 
 
-def _speaker_rows(
-    heard: Sequence[tuple[Token, Sound]], vowels: Collection[str], settings: TableSettings, moments: bool
+def speaker_rows(
+    measured: Sequence[Measured], vowels: Collection[str], settings: TableSettings, moments: bool
 ) -> Iterator[list[object]]:
-    classes = [without_prosody(token.phone) for token, _ in heard]
-    is_vowel = np.array([token.phone in vowels for token, _ in heard])
-    known = [
-        name if vowel and settings.source == "joint" else None for name, vowel in zip(classes, is_vowel, strict=True)
-    ]
-    tracks = decide([sound.hypotheses for _, sound in heard], known)
+    """Rows under `header`, for all the tokens of one speaker."""
+    classes = [without_prosody(each.token.phone) for each in measured]
+    is_vowel = np.array([each.token.phone in vowels for each in measured])
     shares = np.array([*settings.all_points, 50]) / 100
-    sampled = np.array([_sample(each, shares) for each in tracks])
+    sampled = np.array([_sample(each.tracks, shares) for each in measured])
     values, middles = sampled[:, :-1], sampled[:, -1, _HERTZ]
     mean, deviation, size = _scales(middles[is_vowel])
     values = np.concatenate([values, (values[..., _HERTZ] - mean) / deviation], axis=2)
     decimals = np.array([3 if "lobanov" in name else 1 for name in _AT_A_POINT])
-    outliers, names = np.full(len(heard), np.nan), np.array(classes)
+    outliers, names = np.full(len(measured), np.nan), np.array(classes)
     for name in set(classes):
         outliers[names == name] = _outliers(middles[names == name])
-    for (token, sound), name, own, points, outlier in zip(heard, classes, tracks, values, outliers, strict=True):
+    for (token, own, intensity, shape), name, points, outlier in zip(measured, classes, values, outliers, strict=True):
         voiced = own.f0[~np.isnan(own.f0)]
+        is_voiced = len(voiced) > (
+            0 if token.phone in vowels else len(own.f0) / 2
+        )  # vowels spill into their neighbours
         yield [
             *(token.utterance, token.recording, token.speaker, token.word, token.phone),
             *(token.previous, token.next, token.previous_word, token.next_word),
             *(token.start, token.end, round(token.end - token.start, 7), token.confidence),
-            round(float(np.median(voiced)), 1) if len(voiced) > (token.phone not in vowels) * len(own.f0) / 2 else None,
+            round(float(np.median(voiced)), 1) if is_voiced else None,
             *_cells(points, decimals),
             *(name, token.stress, token.syllable, token.syllables, int(token.overlap)),
             None if math.isnan(outlier) else int(outlier),
-            *_cells(np.array(sound.intensity), 1),
+            *_cells(np.array(intensity), 1),
             *_cells(points[:, _HERTZ] / size, 3),
             *_cells(_dct(own, settings.dct), 1),
-            *(_cells(sound.moments, np.array([1, 1, 3, 3])) if moments else ()),
+            *(_cells(shape, np.array([1, 1, 3, 3])) if moments else ()),
         ]
-
-
-def tabulate(
-    heard: Sequence[tuple[Token, Sound]], vowels: Collection[str], settings: TableSettings, moments: bool
-) -> list[list[object]]:
-    """Rows under `header`. `heard` must hold all the tokens of each of its speakers."""
-    by_speaker = defaultdict(list)
-    for token, sound in heard:
-        by_speaker[token.speaker].append((token, sound))
-    return [row for own in by_speaker.values() for row in _speaker_rows(own, vowels, settings, moments)]
 
 
 def in_order(rows: list[list[object]]) -> list[list[object]]:

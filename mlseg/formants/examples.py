@@ -14,11 +14,11 @@ from mlseg.formants.spectra import FEATURES, RATE, band_powers, describe
 from mlseg.formants.waveform import FRAME_RATE, Controls, Voice, synthesise
 from mlseg.runtime.jit import Array
 
-_FRAMES = 40  # the length of an utterance
+FRAMES = 40  # the length of an utterance
 _KEPT = 20  # frames kept from each recording
 _RECORDINGS = 2  # recordings made of each utterance
-_SAMPLES = _FRAMES * RATE // FRAME_RATE
-_HERTZ = np.fft.rfftfreq(_SAMPLES, 1 / RATE).astype(np.float32)
+SAMPLES = FRAMES * RATE // FRAME_RATE
+_HERTZ = np.fft.rfftfreq(SAMPLES, 1 / RATE).astype(np.float32)
 _OCTAVES = np.log2(np.maximum(_HERTZ, 50) / 1000)
 _VOWELS = [phone for phone in RULES if phone[0] in "AEIOU"]
 _RHOTICS, _GLIDES, _NASALS = ["ER", "ER", "R"], ["W", "Y", "L"], ["M", "N", "NG"]
@@ -49,10 +49,10 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 def _wander(rng: np.random.Generator, spread: float, knots: int = 4) -> Array:
     """A factor near 1 that drifts over the utterance."""
-    return np.exp(np.interp(np.linspace(0, knots - 1, _FRAMES), np.arange(knots), rng.normal(0, spread, knots)))
+    return np.exp(np.interp(np.linspace(0, knots - 1, FRAMES), np.arange(knots), rng.normal(0, spread, knots)))
 
 
-def _any_voice(rng: np.random.Generator) -> Voice:
+def any_voice(rng: np.random.Generator) -> Voice:
     """A man, a woman or a child. Pitch goes with size, but loosely."""
     scale, f0, spread = [(1.0, 115, 0.07), (1.15, 205, 0.08), (1.3, 250, 0.09)][rng.integers(3)]
     return Voice(
@@ -70,11 +70,12 @@ def _any_vowel(rng: np.random.Generator) -> Array:
     return np.array([f1, f2, max(f2 + 250, rng.normal(2450, 260))])
 
 
-def _any_speech(voice: Voice, rng: np.random.Generator) -> Controls:
+def any_speech(voice: Voice, rng: np.random.Generator) -> tuple[list[str], list[int], Controls]:
+    """Phones, their durations in frames, and the controls that say them."""
     phones: list[str] = []
     durations: list[int] = []
     shifts = []
-    while (left := _FRAMES - sum(durations)) > 0:
+    while (left := FRAMES - sum(durations)) > 0:
         group, _, longest, spread = _KINDS[rng.choice(len(_KINDS), p=[kind.share for kind in _KINDS])]
         phones.append(group[rng.integers(len(group))])
         durations.append(min(left, round(_log_uniform(rng, 5, longest))))
@@ -91,19 +92,40 @@ def _any_speech(voice: Voice, rng: np.random.Generator) -> Controls:
     usual = np.array([75, 95, 150, 210, 300]) * voice.scale * rng.lognormal(0, 0.25) * rng.lognormal(0, 0.5, 5)
     usual[0] *= max(1, 3 * voice.breath) ** rng.random()  # a leaky glottis damps F1
     damping = controls.bandwidths[:, :1] / (50 + 0.035 * controls.formants[:, :1])
-    return replace(
-        controls,
-        formants=np.stack([f1, f2, f3, f4, f5], axis=1),
-        bandwidths=usual * damping ** rng.random(5) * np.stack([_wander(rng, 0.2) for _ in usual], axis=1),
-        f0=controls.f0 * _wander(rng, 0.07) * rng.lognormal(0, _log_uniform(rng, 0.002, 0.04), _FRAMES),
-        voicing=controls.voicing * _wander(rng, 0.4) * rng.lognormal(0, 0.05, _FRAMES),
-        frication=controls.frication * _log_uniform(rng, 0.1, 1.5),
-        frication_centre=controls.frication_centre * rng.lognormal(0, 0.15),
-        nasality=(1 - controls.nasality) * (rng.random() < 0.15) * rng.uniform(0, 0.6),
+    return (
+        phones,
+        durations,
+        replace(
+            controls,
+            formants=np.stack([f1, f2, f3, f4, f5], axis=1),
+            bandwidths=usual * damping ** rng.random(5) * np.stack([_wander(rng, 0.2) for _ in usual], axis=1),
+            f0=controls.f0 * _wander(rng, 0.07) * rng.lognormal(0, _log_uniform(rng, 0.002, 0.04), FRAMES),
+            voicing=controls.voicing * _wander(rng, 0.4) * rng.lognormal(0, 0.05, FRAMES),
+            frication=controls.frication * _log_uniform(rng, 0.1, 1.5),
+            frication_centre=controls.frication_centre * rng.lognormal(0, 0.15),
+            nasality=(1 - controls.nasality) * (rng.random() < 0.15) * rng.uniform(0, 0.6),
+        ),
     )
 
 
-def _colouring(voice: Voice, rng: np.random.Generator) -> Array:
+def with_quality(controls: Controls, voice: Voice, quality: str, rng: np.random.Generator) -> tuple[Controls, Voice]:
+    """The same speech in a `creaky`, `whispered` or `nasal` voice. Any other quality leaves it as it is."""
+    frames = len(controls.f0)
+    if quality == "creaky":
+        f0 = rng.uniform(30, 90) * rng.lognormal(0, rng.uniform(0.1, 0.45), frames)
+        voicing = controls.voicing * rng.lognormal(0, 0.4, frames)
+        return replace(controls, f0=f0, voicing=voicing), replace(voice, open_quotient=rng.uniform(0.12, 0.4))
+    if quality == "whispered":
+        breath, wide = controls.aspiration + controls.voicing, controls.bandwidths * rng.uniform(1, 1.6)
+        return replace(controls, voicing=0 * breath, aspiration=breath, bandwidths=wide), voice
+    if quality == "nasal":
+        wide = controls.bandwidths.copy()
+        wide[:, 0] *= rng.uniform(1.2, 2.2)
+        return replace(controls, nasality=np.maximum(controls.nasality, rng.uniform(0.3, 0.9)), bandwidths=wide), voice
+    return controls, voice
+
+
+def colouring(voice: Voice, rng: np.random.Generator) -> Array:
     """Gain in dB from what the synthesiser leaves out: glottal tilt, side branches of the tract, and a microphone."""
     gain = rng.normal(0.5, 2) * _OCTAVES - 10 * np.log10(1 + (_HERTZ / _log_uniform(rng, 700, 12000)) ** 2)
     gain += rng.normal(1, 4) / (1 + (_HERTZ / (1.5 * voice.f0)) ** 4)
@@ -124,11 +146,11 @@ def _colouring(voice: Voice, rng: np.random.Generator) -> Array:
     return gain - rng.uniform(0, 20) / (1 + ((_HERTZ - rng.normal(4700, 400) * voice.scale) / 400) ** 2)
 
 
-def _record(spectrum: Array, voice: Voice, rng: np.random.Generator) -> Array:
-    """The samples that a random room, microphone and channel make of speech with this Fourier transform."""
-    spectrum = spectrum * 10 ** (_colouring(voice, rng) / 20)
+def degrade(spectrum: Array, rng: np.random.Generator, snr: tuple[float, float] = (6, 60)) -> Array:
+    """The samples that a random room, noise and channel make of speech with this Fourier transform."""
+    spectrum = spectrum.copy()
     if rng.random() < 0.4:
-        echo = rng.standard_normal(_SAMPLES) * np.exp(np.arange(_SAMPLES) / (-RATE * _log_uniform(rng, 0.003, 0.06)))
+        echo = rng.standard_normal(SAMPLES) * np.exp(np.arange(SAMPLES) / (-RATE * _log_uniform(rng, 0.003, 0.06)))
         spectrum *= 1 + np.fft.rfft(echo) * (_log_uniform(rng, 0.05, 0.7) / np.linalg.norm(echo))
     noise = rng.standard_normal(2 * len(_HERTZ), np.float32).view(np.complex64)
     if rng.random() < 0.6:
@@ -137,7 +159,7 @@ def _record(spectrum: Array, voice: Voice, rng: np.random.Generator) -> Array:
         )
     if rng.random() < 0.2:  # hum and whine
         noise[np.exp(rng.uniform(3, 7.5, 3)).astype(int)] *= 15
-    spectrum += noise * (10 ** (-rng.uniform(6, 60) / 20) * np.linalg.norm(spectrum) / np.linalg.norm(noise))
+    spectrum += noise * (10 ** (-rng.uniform(*snr) / 20) * np.linalg.norm(spectrum) / np.linalg.norm(noise))
     if rng.random() < 0.5:
         edge = rng.uniform(3300, 4000) if rng.random() < 0.5 else rng.uniform(4000, 7800)
         spectrum *= 10 ** (-np.clip((_HERTZ - edge) / _log_uniform(rng, 40, 300), 0, 6))
@@ -154,13 +176,13 @@ def make_examples(count: int, seed: int) -> tuple[Array, Array]:
     features, formants = np.empty((count + _KEPT, FEATURES), np.float16), np.empty((count + _KEPT, 4), np.float32)
     for number, start in enumerate(range(0, count, _KEPT)):
         if number % _RECORDINGS == 0:
-            voice = _any_voice(rng)
-            controls = _any_speech(voice, rng)
+            voice = any_voice(rng)
+            *_, controls = any_speech(voice, rng)
             speech = synthesise(controls, voice, rng)
-            spectrum = np.fft.rfft(speech + 1e-5 * rng.standard_normal(_SAMPLES, np.float32))
+            spectrum = np.fft.rfft(speech + 1e-5 * rng.standard_normal(SAMPLES, np.float32))
             # An analysis frame's centre is three quarters of the way from one control frame's to the next's.
             truth = 0.25 * controls.formants[:-1, :4] + 0.75 * controls.formants[1:, :4]
-        frames = describe(band_powers(_record(spectrum, voice, rng))[0])
+        frames = describe(band_powers(degrade(spectrum * 10 ** (colouring(voice, rng) / 20), rng))[0])
         chosen = rng.permutation(len(frames))[:_KEPT]
         features[start : start + _KEPT], formants[start : start + _KEPT] = frames[chosen], truth[chosen]
     return features[:count], formants[:count]

@@ -43,6 +43,13 @@ def _principal_axes(features: Array) -> tuple[Array, Array, Array]:
     return sample.mean(axis=0), axes[:, ::-1], variances[::-1]
 
 
+def whitening(features: Array) -> tuple[Array, Array]:
+    """Level and tilt would swamp the peaks. So inputs are partly whitened, by a map that ends up in the first layer."""
+    mean, axes, variances = _principal_axes(features)
+    whiten = (axes / np.sqrt(variances + 1.5) @ axes.T).astype(np.float32)
+    return whiten, (-mean @ whiten).astype(np.float32)
+
+
 def _envelope_projection(features: Array, size: int) -> tuple[Array, Array]:
     """An affine map to `size` numbers that keep the peaks of a frame's own spectrum, and little of its tilt."""
     # Smooth the bands below 5 kHz over about 70 Hz, then partly whiten their principal components.
@@ -164,11 +171,8 @@ class Perceptron:
     @classmethod
     def fit(cls, features: Array, formants: Array, seed: int, epochs: int = 4, batch: int = 512) -> Self:
         rng, bins = np.random.default_rng(seed), to_bins(formants)
-        mean, axes, variances = _principal_axes(features)
-        # Level and tilt would swamp the peaks. Inputs are partly whitened, by a map that ends up in the first layer.
-        whiten = (axes / np.sqrt(variances + 1.5) @ axes.T).astype(np.float32)
-        offset = (-mean @ whiten).astype(np.float32)
-        network = Network.random([len(mean), 256, 256, 256, FORMANTS * BINS], seed)
+        whiten, offset = whitening(features)
+        network = Network.random([len(whiten), 256, 256, 256, FORMANTS * BINS], seed)
         steps = len(features) // batch
         trainer = NetworkTrainer(network, warm_cosine(3e-3, epochs * steps), weight_decay=0.05)
         for _ in range(epochs):

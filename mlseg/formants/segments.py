@@ -1,4 +1,4 @@
-"""What can be measured in marked stretches of a recording: level, spectral moments, F0 and formant hypotheses."""
+"""One pass over a recording's marked stretches, for their levels, spectral moments and evidence of formants."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 
-from mlseg.formants.hypotheses import Hypotheses, hypothesise
+from mlseg.formants.evidence import Evidence, gather
 from mlseg.formants.spectra import RATE
 from mlseg.runtime.jit import Array
 
@@ -19,7 +19,6 @@ _FULL_SCALE = 32768.0
 class Span(NamedTuple):
     start: float
     end: float
-    is_vowel: bool
 
 
 class Sound(NamedTuple):
@@ -27,7 +26,7 @@ class Sound(NamedTuple):
 
     intensity: float  # the mean square, in dB relative to full scale
     moments: Array  # centre of gravity and standard deviation in Hz, skewness, and excess kurtosis
-    hypotheses: Hypotheses
+    evidence: Evidence
 
 
 def spectral_moments(samples: Array, rate: int) -> Array:
@@ -72,10 +71,10 @@ def analyse(blocks: Iterable[Array], rate: int, spans: Sequence[Span], moments: 
     ends = [max(span.end for span in run) + _MARGIN for run in runs]
     excerpts = _excerpts(blocks, ((start * rate, round(end * rate)) for start, end in zip(starts, ends, strict=True)))
     for samples, run, offset in zip(excerpts, runs, starts, strict=True):
-        shifted = [Span(span.start - offset, span.end - offset, span.is_vowel) for span in run]
-        found = hypothesise(samples if rate == RATE else soxr.resample(samples, rate, RATE), shifted)
-        for (start, end, _), hypotheses in zip(shifted, found, strict=True):
+        shifted = [Span(span.start - offset, span.end - offset) for span in run]
+        found = gather(samples if rate == RATE else soxr.resample(samples, rate, RATE), shifted)
+        for (start, end), evidence in zip(shifted, found, strict=True):
             own = samples[max(0, round(start * rate)) : max(0, round(end * rate))].astype(float)
             power = own.var() if len(own) else 0
             level = 10 * np.log10(power / _FULL_SCALE**2) if power else np.nan
-            yield Sound(level, spectral_moments(own, rate) if moments and power else np.full(4, np.nan), hypotheses)
+            yield Sound(level, spectral_moments(own, rate) if moments and power else np.full(4, np.nan), evidence)

@@ -70,7 +70,11 @@ def describe(powers: Array, step: int = 1) -> Array:
     Both are relative to the frame's peak, so the recording level does not matter. Every `step`th frame is taken.
     """
     features = np.concatenate([powers[:, ::step], smooth(powers, _FAR, 2)[:, ::step]])
-    np.log(features, out=features)
+    return relative_to_peak(np.log(features, out=features))
+
+
+def relative_to_peak(features: Array) -> Array:
+    """The last step of `describe`, in place, from log powers that are (FEATURES, frames)."""
     features -= features[: len(BANDS)].max(axis=0) - _RANGE / 2
     return np.clip(features, -_RANGE / 2, _RANGE, out=features).T
 

@@ -32,12 +32,12 @@ _SHARP = 150.0  # a pole with this bandwidth counts half
 _GUESS_WEIGHT, _GUESS_BANDWIDTH = 0.04, 500.0
 # The one scale for each formant that is fitted to measurements of real speech. F4 has none, and takes F3's.
 _CALIBRATION = np.array([0.65, 0.65, 0.55, 0.55], np.float32)
-_UNKNOWN = np.array([0.35, 0.28, 0.16, 0.13], np.float32)  # relative deviation of a formant that cannot be seen
-CLEAR_SPREAD = _UNKNOWN / 2
+UNKNOWN_SPREAD = np.array([0.35, 0.28, 0.16, 0.13], np.float32)  # relative deviation of a formant that cannot be seen
+_CLEAR_SPREAD = UNKNOWN_SPREAD / 2
 _SYLLABLE = (np.hanning(43)[1:-1] / 21).astype(np.float32)
 _VOICE_BANDS = slice(*np.searchsorted(BANDS, [150, 3000]))
 _FULL_SCALE_DB = 20 * np.log10(32768.0).item()
-_EMPHASIS = (1 + PRE_EMPHASIS**2 - 2 * PRE_EMPHASIS * np.cos(2 * np.pi / RATE * BANDS)).astype(np.float32)
+EMPHASIS = (1 + PRE_EMPHASIS**2 - 2 * PRE_EMPHASIS * np.cos(2 * np.pi / RATE * BANDS)).astype(np.float32)
 
 
 class FormantSettings(AudioSettings, frozen=True):
@@ -51,13 +51,15 @@ def _ramp(values: Array, zero: float, one: float) -> Array:
     return np.minimum(np.maximum((values - zero) / (one - zero), 0), 1)
 
 
-def _voicing(periodicity: Array, level: Array, intensity: Array) -> Array:
-    """A frame is voiced if it is periodic, stands above the background, and is more than mains hum.
-
-    `level` is the power in the band of the voice and `intensity` is the whole frame's, both in dB.
-    """
+def levels(powers: Array, energy: Array) -> tuple[Array, Array, float]:
+    """In dB: each frame's power in the band of the voice, its whole power, and the background of the first."""
+    intensity, level = 10 * np.log10([energy, powers[_VOICE_BANDS].sum(axis=0)]) - _FULL_SCALE_DB
     ranked = np.sort(level)
-    background = max(ranked[-1] - 55, min(ranked[len(level) // 20] + 2, ranked[-1] - 25))
+    return level, intensity, max(ranked[-1] - 55, min(ranked[len(level) // 20] + 2, ranked[-1] - 25))
+
+
+def voicing_of(periodicity: Array, level: Array, intensity: Array, background: float) -> Array:
+    """A frame is voiced if it is periodic, stands above the background, and is more than mains hum."""
     audible = _ramp(level - np.maximum(background, intensity - 34), 0, 6)
     return _ramp(periodicity, 0.4, 0.75) * audible
 
@@ -92,13 +94,18 @@ def _hypotheses(powers: Array, voicing: Array, inverse: InverseMap, count: int) 
         yield frequency, _between(mass, len(voicing)), _between(STEP * distance, len(voicing))
 
 
-def _analyses(edge: float) -> list[tuple[float, int]]:
+def peaked(powers: Array) -> Array:
+    """Raised to the power 9/8, the spectrum draws the poles to its peaks, and away from the noise between them."""
+    return powers * np.sqrt(np.sqrt(np.sqrt(powers)))
+
+
+def analyses(edge: float) -> list[tuple[float, int]]:
     """Ceilings and numbers of pole pairs, from a resonance in 1,150 Hz, as in a woman, to one in 900, as in a man."""
     plans = (edge, 1150), (min(0.92 * edge, 7000), 1000), (min(edge, 5500), 900)
     return [(ceiling, round(ceiling / spacing)) for ceiling, spacing in plans]
 
 
-def _refine(guess: Array, poles: Array, widths: Array) -> tuple[Array, Array, Array]:
+def to_poles(guess: Array, poles: Array, widths: Array) -> tuple[Array, Array, Array]:
     """Move each formant, (frames, 4), to the mean of the sharp poles that are near it and nearer to no other.
 
     Returns frequencies, bandwidths, and the total weight of those poles.
@@ -121,13 +128,15 @@ def _spread(frequency: Array, guess: Array, doubt: Array, support: Array, seen: 
     change = np.log(guess[1:] / guess[:-1])
     variance = (np.square(doubt) + np.square(np.log(frequency / guess))) / (support + 0.3)
     variance[1:] += np.square(change)
-    return np.sqrt(np.minimum(_CALIBRATION**2 * variance, _UNKNOWN**2) + np.square(_UNKNOWN * np.square(1 - seen)))
+    return np.sqrt(
+        np.minimum(_CALIBRATION**2 * variance, UNKNOWN_SPREAD**2) + np.square(UNKNOWN_SPREAD * np.square(1 - seen))
+    )
 
 
 def _amplitudes(powers: Array, frequency: Array) -> Array:
     """The strongest of the five bands around each formant, in dB relative to full scale."""
     bands = np.minimum(np.searchsorted(BANDS, frequency) + np.arange(-2, 3)[:, None, None], len(BANDS) - 1)
-    nearby = powers[bands, np.arange(len(frequency))[:, None]] / _EMPHASIS[bands]
+    nearby = powers[bands, np.arange(len(frequency))[:, None]] / EMPHASIS[bands]
     return 10 * np.log10(nearby.max(axis=0)) - _FULL_SCALE_DB
 
 
@@ -135,18 +144,16 @@ def _track_piece(samples: Array, inverse: InverseMap, alternatives: int) -> Arra
     powers, energy = band_powers(samples)
     edge = upper_edge(powers)
     f0, periodicity = track_pitch(samples, len(energy))
-    intensity, level = 10 * np.log10([energy, powers[_VOICE_BANDS].sum(axis=0)]) - _FULL_SCALE_DB
-    voicing = _voicing(periodicity, level, intensity)
+    level, intensity, background = levels(powers, energy)
+    voicing = voicing_of(periodicity, level, intensity, background)
     (guess, _, doubt), *others = _hypotheses(powers, voicing, inverse, 1 + alternatives)
-    # Raised to the power 9/8, the spectrum draws the poles to its peaks, and away from the noise between them.
-    peaked = powers * np.sqrt(np.sqrt(np.sqrt(powers)))
-    frequency, bandwidth, support = _refine(guess, *find_poles(peaked, _analyses(edge)))
+    frequency, bandwidth, support = to_poles(guess, *find_poles(peaked(powers), analyses(edge)))
     frequency.sort(axis=1)
 
     in_band = _ramp(np.maximum(frequency, guess), edge, edge - 300) * (edge >= NARROWEST_BAND)
     seen = (voicing * _clarity(powers, energy))[:, None] * in_band
     spread = _spread(frequency, guess, doubt, support, seen)
-    measured = (seen >= 0.5) & (spread < CLEAR_SPREAD)
+    measured = (seen >= 0.5) & (spread < _CLEAR_SPREAD)
 
     table = np.empty((len(energy), len(columns.COLUMNS)), np.float32)
     table[:, columns.FREQUENCY] = frequency

@@ -9,24 +9,18 @@ import os
 import subprocess
 import sys
 import tempfile
-import zlib
 from pathlib import Path
 
 import click
 import numpy as np
 import soundfile
-import soxr
-from _hillenbrand import INTERVAL, read_reference, read_spans
+from _hillenbrand import GROSS, GROUPS, INTERVAL, SNR_DB, narrowed, noisy, read_reference, read_spans
 from _shared import EXISTING, MLSEG, header, row, run, slashed
 
 from mlseg import stages
 from mlseg.features.cepstra import frame_times
 from mlseg.formants.inverse import INVERSE_MAPS
 from mlseg.formats.archive import read_archive
-
-GROUPS = {"men": "m", "women": "w", "boys": "b", "girls": "g"}
-GROSS = 0.2  # an error of more than this share of the formant's frequency
-SNR_DB = 15
 
 PRAAT_PROGRAM = """import sys, parselmouth
 for line in open(sys.argv[1]):
@@ -37,15 +31,6 @@ MEMORY_PROGRAM = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 """
-
-
-def narrowed(samples, rate, _key):
-    return soxr.resample(samples, rate, 8000), 8000
-
-
-def noisy(samples, rate, key):
-    noise = np.random.default_rng(zlib.crc32(key.encode())).standard_normal(len(samples))
-    return samples + noise * samples.std() * 10 ** (-SNR_DB / 20), rate
 
 
 def altered(files, change, folder):
