@@ -32,9 +32,20 @@ from mlseg.search.decoder import Leeway, Pass
 from mlseg.search.passes import Result, prepare_alignment, run_pass
 
 _TAKEN_ON_TRUST = 3000  # frames; without confidences, the transcript of a shorter utterance is not checked
+_NEIGHBOURS, _ABOVE_NEIGHBOURS = 4, 0.12  # words on each side; how far a word's confidence may exceed their mean
 _BATCH_FRAMES = 20_000
 _NOISE_WIDENING = 6  # a path through spoken noise falls behind those that misuse the next words, until they run out
 _TRUSTED_FRAMES = 2000  # of a speaker's speech; a transform made from less can make a wrong transcript fit
+
+
+def _word_confidences(totals: Sequence[float], phones: Sequence[int]) -> list[float]:
+    """The mean of each word's phones. In wrong text a short word may fit by chance, so the words around it limit it."""
+    if not totals:
+        return []
+    counted = np.where(np.equal(totals, 0), 0, phones)  # words with no pronunciation say nothing of their neighbours
+    near = (np.convolve(values, np.ones(2 * _NEIGHBOURS + 1))[_NEIGHBOURS:-_NEIGHBOURS] for values in (totals, counted))
+    limits = next(near) / np.maximum(next(near), 1) + _ABOVE_NEIGHBOURS
+    return list(np.minimum(np.divide(totals, phones), limits).tolist())
 
 
 class Stretch(NamedTuple):
@@ -62,7 +73,9 @@ class Stretch(NamedTuple):
     def labels(self, lexicon: Lexicon) -> tuple[list[Label], list[Label]]:
         """Words and phones."""
         times, scores = self.times(), self.confidences.tolist()
-        words = [Label(times[a], times[b], word, sum(scores[a:b]) / (b - a)) for a, b, word in self.word_spans(lexicon)]
+        spans = self.word_spans(lexicon)
+        trust = _word_confidences([sum(scores[a:b]) for a, b, _ in spans], [b - a for a, b, _ in spans])
+        words = [Label(times[a], times[b], word, own) for (a, b, word), own in zip(spans, trust, strict=True)]
         spoken = [(at, phone) for at, phone in enumerate(self.phones.phone.tolist()) if phone != SILENCE]
         return words, [Label(times[at], times[at + 1], lexicon.phones[phone], scores[at]) for at, phone in spoken]
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.alignment.matching import CAUTIOUS, FILLER, Matcher, Path, Script, Sound
+from mlseg.alignment.matching import CAUTIOUS, FILLER, Matcher, Path, Script, Sound, best_run
 from mlseg.runtime.jit import Array
 
 _WINDOW = 1000  # steps
@@ -34,14 +34,6 @@ class Anchor(NamedTuple):
     step: int
     word: int  # the one that begins at this step
     evidence: float
-
-
-def best_run(values: Array) -> tuple[int, int, float]:
-    """The start, end and sum of the consecutive values with the greatest sum."""
-    sums = np.append(0, values.cumsum(dtype=float))
-    end = int((sums - np.minimum.accumulate(sums)).argmax())
-    begin = end - int(sums[end::-1].argmin())
-    return begin, end, float(sums[end] - sums[begin])
 
 
 def _anchor(path: Path) -> tuple[Anchor, int] | None:

@@ -39,6 +39,8 @@ class Costs(NamedTuple):
 # and in noise; of AN4's; and, with an English model, of Mboshi's and of half of VoxAngeles's languages.
 CAUTIOUS = Costs()
 BOLD = Costs(hurrying=1.0, filler=0.9, in_sound=4.0, dropping=26.0, word_floor=5.0, pause_floor=4.0)
+TRUSTING = Costs(hurrying=0.2, filler=-1.0, dropping=60.0, word_floor=2.5)
+_MUCH_REPLACED, _PROOF = 0.2, 80.0  # a share of the words' steps; a passage's gain, beyond that of a poor fit
 _FITS = 1.4, 2.2  # a step's mean gain in words, up to which the costs are cautious and from which they are bold
 _DOUBTED_STEPS = 40  # with no gain, which are counted in that mean
 
@@ -258,6 +260,22 @@ def best_match(
     return owner, np.where(owner >= 0, cells - _BETWEEN * (owner + 1), -1)
 
 
+def best_run(values: Array) -> tuple[int, int, float]:
+    """The start, end and sum of the consecutive values with the greatest sum."""
+    sums = np.append(0, values.cumsum(dtype=float))
+    end = int((sums - np.minimum.accumulate(sums)).argmax())
+    begin = end - int(sums[end::-1].argmin())
+    return begin, end, float(sums[end] - sums[begin])
+
+
+def _is_unproven(path: Path, script: Script) -> bool:
+    """Whether much text was dropped for fillers that could have held it, and nothing shows the model to be any good."""
+    said = path.owner[path.owner >= 0]
+    dropped = len(script.states) - np.diff(script.first)[np.unique(said)].sum()
+    replaced = min(dropped, np.count_nonzero((path.owner == FILLER) & path.is_speech))
+    return bool(replaced > _MUCH_REPLACED * len(said) and best_run(path.gain - _FITS[0] * path.is_speech)[2] < _PROOF)
+
+
 def _log_mean_exp(scores: Array) -> Array:
     """Of each column."""
     best = scores.max(0)
@@ -319,7 +337,7 @@ class Matcher:
             # The detector may miss speech in noise, so a word may lie in a gap. It gains nothing by lingering there.
             np.where(sound.in_gap, np.float32(costs.staying), np.float32(np.inf)),
             pause,
-            np.minimum(-pause, costs.filler),
+            np.clip(costs.filler, pause, -pause),
             costs.in_sound * (quiet < _NEAR_PAUSE),
         )
 
@@ -343,6 +361,8 @@ class Matcher:
         path = self.search(sound, script, BOLD)
         said = path.owner[path.owner >= 0]
         boldness = np.interp(path.gain.sum() / (len(said) + _DOUBTED_STEPS), _FITS, (0, 1))
-        if boldness == 1 or (len(np.unique(said)) == script.words and FILLER not in path.owner):
-            return path
-        return self.search(sound, script, Costs(*(a + boldness * (b - a) for a, b in zip(CAUTIOUS, BOLD, strict=True))))
+        if boldness < 1 and (len(np.unique(said)) < script.words or FILLER in path.owner):
+            path = self.search(
+                sound, script, Costs(*(a + boldness * (b - a) for a, b in zip(CAUTIOUS, BOLD, strict=True)))
+            )
+        return self.search(sound, script, TRUSTING) if _is_unproven(path, script) else path

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mlseg.alignment.aligner import Stretch, judged_frames
-from mlseg.alignment.long_audio import best_run
+from mlseg.alignment.matching import best_run
 from mlseg.features.spectrum import SHIFT_SECONDS
 from mlseg.features.speech import spans_of
 from mlseg.formats.spoken import Label
 from mlseg.language.lexicon import NOISE, SILENCE, Lexicon
+from mlseg.language.tokens import is_note
 from mlseg.model.frontend import split_at
 from mlseg.runtime.jit import Array
 
@@ -29,7 +30,10 @@ _SLACK = 0.5  # deviations that each phone's confidence may fall short by
 # Limits in deviations, for a word that stands alone, and their rise for ten times the words, which have more chances.
 _POOR_FIT, _ODD_TIMING = (2.2, 2.0), (2.9, 4.0)
 _PAUSE_SLACK, _SPARE_FRAMES = 0.15, 12.0  # how far a pause's confidence may fall short; and that beyond it, in frames
-_SHORTEST_FILLER = 15  # frames
+_SHORTEST_FILLER = 0.15  # seconds
+# A word was probably not said if it has so many phones, which on average have fewer frames and fall further short.
+_FEWEST_PHONES, _SQUEEZED, _UNSAID = 3, 4.5, 0.62
+_MOST_WORDS = 400  # in a cell of a table
 _ORDINARY_PAUSE = 0.8  # the confidence that a pause with a breath or a click in it still gets
 
 
@@ -59,6 +63,7 @@ class _Cues(NamedTuple):
     """For each phone of a stretch, how much worse it is than usual."""
 
     misfit: Array  # in deviations of confidence; 0 in pauses and spoken noise
+    shortfall: Array  # the same, as a difference of confidences
     oddness: Array  # the same for its length, together with how far sharpening moved its edges
     spare: Array  # of a pause: frames of it that are not like a pause
 
@@ -68,10 +73,14 @@ def _usual(values: Array, groups: Array) -> Array:
     return (np.bincount(groups, values - values.mean()) / (np.bincount(groups) + _PRIOR_PHONES))[groups]
 
 
-def _standardised(name: str, values: Array, speakers: Array, kinds: Array, least: float = -np.inf) -> Array:
+def _residuals(values: Array, speakers: Array, phones: Array, least: float = -np.inf) -> Array:
+    """How far each value is from what is usual for its speaker, or from `least`, and then for its phone."""
     expected = values.mean() + _usual(values, speakers)
-    residuals = values - expected - _usual(values - expected, kinds)
-    return (residuals - (least - expected).clip(0)) / max(residuals.std(), _LEAST_DEVIATIONS[name])
+    return values - np.maximum(expected, least) - _usual(values - expected, phones)
+
+
+def _in_deviations(name: str, residuals: Array) -> Array:
+    return residuals / max(residuals.std(), _LEAST_DEVIATIONS[name])
 
 
 def _cues(stretches: Sequence[Stretch], counts: Sequence[Array]) -> Iterator[_Cues]:
@@ -87,19 +96,20 @@ def _cues(stretches: Sequence[Stretch], counts: Sequence[Array]) -> Iterator[_Cu
     moves = np.concatenate([np.maximum(shift[:-1], shift[1:]) for shift in shifts])
     last = np.append(phone[1:] == SILENCE, True)  # before a pause, and so drawn out
     last[np.cumsum(sizes) - 1] = True
-    misfit, oddness, spare = np.zeros((3, len(phone)))
+    misfit, shortfall, oddness, spare = np.zeros((4, len(phone)))
     if (own := phone > NOISE).any():
         groups = speakers[own], phone[own]
         weight = np.sqrt(frames[own].clip(max=_MOST_FRAMES) / _USUAL_FRAMES) / _WIDENING
-        misfit[own] = -weight * _standardised("confidence", scores[own], *groups, _LEAST_EXPECTED)
+        shortfall[own] = -_residuals(scores[own], *groups, _LEAST_EXPECTED)
+        misfit[own] = weight * _in_deviations("confidence", shortfall[own])
         logs = np.log(lengths[own] + 2)
-        length = _standardised("length", logs - _usual(logs, last[own].astype(int)), *groups)
-        move = _standardised("move", np.sqrt(moves[own]), *groups)
+        length = _in_deviations("length", _residuals(logs - _usual(logs, last[own].astype(int)), *groups))
+        move = _in_deviations("move", _residuals(np.sqrt(moves[own]), *groups))
         oddness[own] = np.hypot(np.hypot(length, move.clip(0)), misfit[own].clip(0))
     if (own := phone == SILENCE).any():
         usual = np.minimum(scores[own].mean() + _usual(scores[own], speakers[own]) - _PAUSE_SLACK, _ORDINARY_PAUSE)
         spare[own] = frames[own] * (1 - scores[own] / usual.clip(_PAUSE_SLACK)).clip(0)
-    return map(_Cues, *(split_at(values, sizes) for values in (misfit, oddness, spare)))
+    return map(_Cues, *(split_at(values, sizes) for values in (misfit, shortfall, oddness, spare)))
 
 
 def _poor_runs(misfit: Array, limit: float) -> Iterator[tuple[int, int]]:
@@ -110,13 +120,18 @@ def _poor_runs(misfit: Array, limit: float) -> Iterator[tuple[int, int]]:
         values[run[0] : run[1]] = -values.clip(0).sum()
 
 
+def _abridged(words: Sequence[str]) -> str:
+    half = _MOST_WORDS // 2
+    return " ".join(words if len(words) <= _MOST_WORDS else [*words[:half], "...", *words[-half:]])
+
+
 def _row(
     stretch: Stretch, start: float, end: float, confidence: float, problem: str, words: Sequence[Label]
 ) -> Verdict:
     whole, worst = stretch.utterance, min((w for w in words if w.confidence), key=lambda w: w.confidence, default=None)
     return Verdict(
         *(whole.id, whole.recording, whole.speaker, round(start, 2), round(end, 2), round(confidence, 3), problem),
-        *(worst.text if worst else "", worst and round(worst.start, 2), " ".join(word.text for word in words)),
+        *(worst.text if worst else "", worst and round(worst.start, 2), _abridged([word.text for word in words])),
     )
 
 
@@ -126,15 +141,17 @@ def _places(stretch: Stretch, cues: _Cues, words: list[Label], lexicon: Lexicon)
         problem = f"about {cues.spare[at] * SHIFT_SECONDS:.1f} s of sound is not in the transcript"
         yield _row(stretch, times[at], times[at + 1], float(stretch.confidences[at]), problem, ())
     for at in np.flatnonzero((stretch.phones.phone == NOISE) & (stretch.phones.word == SILENCE)).tolist():
-        if stretch.phones.frames[at] >= _SHORTEST_FILLER:
+        if times[at + 1] - times[at] >= _SHORTEST_FILLER:
             problem = f"{times[at + 1] - times[at]:.1f} s of speech is not in the transcript"
             yield _row(stretch, times[at], times[at + 1], 0.0, problem, ())
     if not words:
         return
-    if not np.any(stretch.phones.phone > NOISE):
+    if not np.any(stretch.phones.phone > NOISE) and not all(is_note(word.text) for word in words):
         yield _row(stretch, words[0].start, words[-1].end, 0.0, "none of its words is in the lexicon", words)
     poor_fit, odd_timing = (least + rise * np.log10(len(words)) for least, rise in (_POOR_FIT, _ODD_TIMING))
-    poor = np.zeros(len(words), bool)
+    spoken = stretch.phones.phone > NOISE
+    count, frames, shortfall = np.add.reduceat([spoken, stretch.phones.frames * spoken, cues.shortfall], firsts, axis=1)
+    poor = (count >= _FEWEST_PHONES) & (frames < _SQUEEZED * count) & (shortfall > _UNSAID * count)
     for begin, end in _poor_runs(cues.misfit, poor_fit):
         poor[np.searchsorted(firsts, begin, "right") - 1 : np.searchsorted(firsts, end)] = True
     odd = np.maximum.reduceat(cues.oddness, firsts) > odd_timing
@@ -158,7 +175,7 @@ def judge(stretches: Sequence[Stretch], lexicon: Lexicon) -> Verdicts:
     counts = [judged_frames(each.item, each.phones)[1] for each in aligned if each.item]
     judged = zip(counts, _cues(aligned, counts), strict=True) if aligned else iter(())
     for stretch in (each for each in stretches if each.item or each.failure):
-        times, text = stretch.times(), " ".join(stretch.utterance.words or ())
+        times, text = stretch.times(), _abridged(stretch.utterance.words or ())
         if stretch.item:
             (frames, cues), words = next(judged), stretch.labels(lexicon)[0]
             places = sorted(_places(stretch, cues, words, lexicon), key=lambda place: place.confidence)

@@ -93,4 +93,6 @@ class Decoder:
         except MlsegError:
             if (needed := self._frames_needed(words)) > len(features):
                 raise MlsegError(f"its transcript needs {needed} frames, but the audio has {len(features)}") from None
+            if not item.kept_frames:
+                raise MlsegError("its audio is silent") from None
             raise MlsegError("its transcript does not fit the audio, even with the widest beam") from None
