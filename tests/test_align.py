@@ -177,6 +177,81 @@ def test_a_long_recording_survives_missing_and_extra_passages(run, trained, said
     assert sum(float(row["end"]) - float(row["start"]) for row in suspects) < 0.3 * starts[-1]
 
 
+def aligned_alone(run, trained, folder, sound, text, *flags, model=None):
+    """The words and suspects of one recording."""
+    write(folder / "talk.txt", text)
+    soundfile.write(folder / "talk.wav", np.concatenate(sound), 16000)
+    run("align", folder / "talk.wav", model or trained / "model", folder / "out", *flags)
+    return ctm(folder / "out/words.ctm"), table(folder / "out/suspects.csv")
+
+
+def sounds_and_lines(utterances):
+    return [soundfile.read(each.audio)[0] for each in utterances], [" ".join(each.words) for each in utterances]
+
+
+def test_a_short_recording_is_aligned_where_it_matches_and_marked_elsewhere(run, trained, said, tmp_path):
+    sounds, lines = sounds_and_lines([each for each in said if len(each.words) > 3][:5])
+    tune = 0.1 * np.sin(2 * np.pi * np.repeat([440, 587, 494], 16000).cumsum() / 16000)
+    sounds.insert(4, tune)
+    starts, unsaid = np.cumsum([0, *map(len, sounds)]) / 16000, "Seven, six, seven; six, seven, six."
+    clean, _ = aligned_alone(run, trained, tmp_path / "clean", sounds, "\n".join(lines))
+    words, suspects = aligned_alone(run, trained, tmp_path, sounds, "\n".join([lines[0], lines[2], unsaid, *lines[3:]]))
+    expected = [row for row in clean if not starts[1] < row[1] < starts[2]]
+    assert [row[3] for row in words] == [row[3] for row in expected]
+    np.testing.assert_allclose([row[1:3] for row in words], [row[1:3] for row in expected], atol=0.05)
+    for problem, start, end in (("speech is not", 1, 2), ("not heard", 3, 3), ("music or noise", 4, 5)):
+        (row,) = (row for row in suspects if problem in row["problem"])
+        assert [float(row["start"]), float(row["end"])] == pytest.approx(starts[[start, end]], abs=0.6)
+        assert float(row["confidence"]) == 0
+    marks = [text for _, _, text in read_textgrid(tmp_path / "out/textgrids/talk.TextGrid").tiers["problems"]]
+    assert "these words were not heard: Seven six seven six seven six" in marks
+
+
+def test_a_word_that_the_transcript_omits_is_noise_and_moves_no_other(run, trained, said, tmp_path):
+    sounds, lines = sounds_and_lines(said[:4])
+    clean, _ = aligned_alone(run, trained, tmp_path / "clean", sounds, " ".join(lines))
+    _, start, end, *_ = clean.pop(next(at for at, row in enumerate(clean) if at and row[3] == "ZERO"))
+    words, suspects = aligned_alone(run, trained, tmp_path, sounds, " ".join(row[3] for row in clean))
+    np.testing.assert_allclose([row[1:3] for row in words], [row[1:3] for row in clean], atol=0.1)
+    (noise,) = (row for row in ctm(tmp_path / "out/phones.ctm") if row[3] == "<spn>")
+    assert noise[1:3] == pytest.approx((start, end), abs=0.1)
+    assert float(suspects[0]["start"]) == pytest.approx(start, abs=0.1) and "not in the" in suspects[0]["problem"]
+
+
+def test_a_right_transcript_loses_no_word_to_noise_or_another_language(run, trained, said, tmp_path):
+    sounds, lines = sounds_and_lines(said[:6])
+    noisy = [each + each.std() * np.random.default_rng(0).standard_normal(len(each)) for each in sounds]
+    for name, sound, model in (("noise", noisy, None), ("any", sounds, "any")):
+        words, _ = aligned_alone(run, trained, tmp_path / name, sound, " ".join(lines), model=model)
+        assert [row[3] for row in words] == " ".join(lines).split()
+
+
+def test_pauses_go_only_where_they_are_allowed(run, trained, said, tmp_path):
+    sounds, lines = sounds_and_lines(said[:4])
+    text, counts = f"{lines[0]}, {lines[1]} {lines[2]}\n{lines[3]}", np.cumsum([len(each.words) for each in said[:3]])
+    paused = {}
+    for pauses in ("anywhere", "punctuation", "ends"):
+        words, _ = aligned_alone(run, trained, tmp_path / pauses, sounds, text, "--pauses", pauses)
+        paused[pauses] = {at for at in range(1, len(words)) if words[at][1] > words[at - 1][2] + 0.001}
+    assert paused["anywhere"] >= set(counts) and paused["punctuation"] == {counts[0], counts[2]} and not paused["ends"]
+
+
+def test_named_speakers_get_parts_of_their_own(run, trained, said, tmp_path):
+    sounds, lines = sounds_and_lines([said[0], said[-1], said[1]])
+    turns = list(zip(("ANA", "BO", "ANA"), lines, strict=True))
+    aligned_alone(run, trained, tmp_path, sounds, "\n".join(map(": ".join, turns)))
+    rows = sorted(table(tmp_path / "out/utterances.csv"), key=lambda row: float(row["start"]))
+    assert [(row["speaker"], row["text"]) for row in rows] == turns
+
+
+def test_a_recording_is_found_within_a_much_longer_text(run, trained, said, tmp_path):
+    sounds, lines = sounds_and_lines(said)
+    before, after = np.random.default_rng(0).choice(" ".join(lines).split(), (2, 3000)).tolist()
+    words, suspects = aligned_alone(run, trained, tmp_path, sounds, "\n".join(map(" ".join, (before, lines, after))))
+    assert edit_distance(" ".join(lines).split(), [row[3] for row in words]) <= 2
+    assert [row["problem"] for row in suspects[:2]] == ["these words were not heard"] * 2
+
+
 def test_an_hour_is_aligned_and_transcribed_in_little_memory(trained, said, tmp_path):
     (tmp_path / "src").mkdir()
     chosen = [said[at] for at in np.random.default_rng(0).integers(len(said), size=1600)]

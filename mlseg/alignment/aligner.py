@@ -1,6 +1,5 @@
 """Transcripts aligned for people to use: of any length, right or not, with a confidence in each phone."""
 
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.alignment.division import Division, Part, Pauses, Text, divide, text_of
+from mlseg.alignment.division import Division, Pauses, divide, text_of
 from mlseg.alignment.goodness import segment_confidences
 from mlseg.alignment.matching import Matcher
+from mlseg.alignment.parts import Divided
 from mlseg.corpus.corpus import Corpus, Item
-from mlseg.corpus.pieces import Piece, corpus_of
-from mlseg.features.speech import Speech
-from mlseg.formats.archive import read_entry
+from mlseg.corpus.pieces import corpus_of
 from mlseg.formats.ctm import seconds
 from mlseg.formats.datadir import Utterance
 from mlseg.formats.spoken import Label
@@ -49,7 +47,7 @@ def _word_confidences(totals: Sequence[float], phones: Sequence[int]) -> list[fl
 
 
 class Stretch(NamedTuple):
-    """An utterance, or a part of a long one. If it has a `failure`, it is aligned as silence."""
+    """An utterance, or a part of one. If it has a `failure`, it is aligned as silence."""
 
     utterance: Utterance  # with the stretch's own words
     first: int  # its first frame in the utterance
@@ -88,59 +86,6 @@ def judged_frames(item: Item, phones: Phones) -> tuple[Array, Array]:
     return judged, np.add.reduceat(judged, firsts, dtype=int)
 
 
-class _Divided(NamedTuple):
-    """An utterance whose transcript has been matched with its sound."""
-
-    item: Item
-    text: Text
-    division: Division
-
-    def key(self, part: Part) -> str:
-        """A space keeps it apart from the id of any utterance."""
-        return f"{self.item.id} {part.begin}"
-
-    def utterance(self, part: Part) -> Utterance:
-        whole, words = self.item.utterance, tuple(self.text.words[part.first : part.last])
-        return replace(whole, speaker=self.text.speakers[part.first] if words else whole.speaker, words=words, lines=())
-
-    def spoken(self) -> list[Part]:
-        return [part for part in self.division.parts if part.first < part.last and not part.problem]
-
-    def leeway(self, pauses: Pauses) -> Iterator[tuple[str, Leeway]]:
-        """For the utterance, or for each of its parts."""
-        joined, fillers = ~self.text.may_pause(pauses), self.division.fillers
-        for part in self.spoken() if self.division.parts else [Part(0, self.item.frames, 0, len(self.text.words))]:
-            joins = 1 + np.flatnonzero(joined[part.first + 1 : part.last])
-            own = fillers[bisect_left(fillers, part.first) : bisect_right(fillers, part.last)]
-            key = self.key(part) if self.division.parts else self.item.id
-            yield key, Leeway(tuple(joins.tolist()), tuple(at - part.first for at in own))
-
-    def pieces(self) -> Iterator[Piece]:
-        """Speakers whom the transcript names are adapted to apart. Without names, voices are."""
-        item, in_word, named = self.item, self.division.in_word, len(set(self.text.speakers)) > 1
-        cepstra, tracks = read_entry(item.features), item.formants and read_entry(item.formants)
-        speech = Speech(~item.gap_mask() | in_word, in_word)
-        for part in self.spoken():
-            own, frames = self.utterance(part), slice(part.begin, part.end)
-            speaker = f"{own.speaker} {own.recording}" if named else f"{own.speaker} {item.id} {part.voice}"
-            yield Piece(
-                replace(own, id=self.key(part), speaker=speaker),
-                cepstra[frames],
-                None if tracks is None else tracks[frames],
-                speech.part(part.begin, part.end),
-                item.vectors and item.vectors.after(part.begin),
-            )
-
-    def items(self, surveyed: dict[str, Item]) -> Iterator[Item]:
-        """The parts of one speaker's short utterance are normalised and adapted to with that speaker's others."""
-        for part in self.spoken():
-            item = surveyed[self.key(part)]
-            if not self.division.stands_alone:
-                gains = ((max(0, a - part.begin), max(0, b - part.begin), gain) for a, b, gain in self.item.gains)
-                item = item._replace(speaker=self.item.speaker, gains=tuple(gains))
-            yield item
-
-
 def _batched(results: Iterator[tuple[Item, Result | str]]) -> Iterator[list[tuple[Item, Result | str]]]:
     batch, frames = [], 0
     for item, result in results:
@@ -151,11 +96,11 @@ def _batched(results: Iterator[tuple[Item, Result | str]]) -> Iterator[list[tupl
     yield batch
 
 
-def _divide_batch(model: Model, matcher: Matcher | None, pauses: Pauses, items: Sequence[Item]) -> list[_Divided]:
+def _divide_batch(model: Model, matcher: Matcher | None, pauses: Pauses, items: Sequence[Item]) -> list[Divided]:
     """Without a matcher, the transcripts are taken on trust."""
     texts = (text_of(item.utterance, model.lexicon) for item in items)
     return [
-        _Divided(item, text, divide(model, matcher, item, text, pauses) if matcher else Division())
+        Divided(item, text, divide(model, matcher, item, text, pauses) if matcher else Division())
         for item, text in zip(items, texts, strict=True)
     ]
 
@@ -221,16 +166,13 @@ class Aligner:
         is_named = any(line.speaker != item.utterance.speaker for line in item.utterance.lines)
         return self.confidence or is_named or item.frames > _TAKEN_ON_TRUST
 
-    def _divide(self, corpus: Corpus, workers: Workers) -> list[_Divided]:
+    def _divide(self, corpus: Corpus, workers: Workers) -> list[Divided]:
         """Those utterances that need more than a plain alignment."""
-        divided: list[_Divided] = []
+        divided: list[Divided] = []
         if checked := list(filter(self._is_checked, corpus.items)):
             task = partial(_divide_batch, self.model, Matcher(self.model), self.pauses)
-            divided += progress(
-                chain.from_iterable(workers.map(task, replace(corpus, items=checked).shards(_BATCH_FRAMES))),
-                len(checked),
-                "matching",
-            )
+            batches = workers.map(task, replace(corpus, items=checked).shards(_BATCH_FRAMES))
+            divided += progress(chain.from_iterable(batches), len(checked), "matching")
         if self.pauses == "anywhere":
             return [each for each in divided if each.division.parts or each.division.fillers]
         return divided + _divide_batch(self.model, None, self.pauses, list(filterfalse(self._is_checked, corpus.items)))
@@ -246,15 +188,14 @@ class Aligner:
         for noisy, items in groups.items():
             limits = plan.limits._replace(beam=plan.limits.beam * (_NOISE_WIDENING if noisy else 1))
             results = run_pass(replace(plan, limits=limits), replace(corpus, items=items), workers, "aligning")
-            yield from chain.from_iterable(
-                workers.map(partial(_finish_batch, plan, self.confidence), _batched(results))
-            )
+            for stretches in workers.map(partial(_finish_batch, plan, self.confidence), _batched(results)):
+                yield from stretches
 
     def _utterances(self, corpus: Corpus, scratch: Path, workers: Workers) -> Iterator[list[Stretch]]:
         matched = self._divide(corpus, workers)
         leeway = {key: own for each in matched for key, own in each.leeway(self.pauses)}
         divided = [each for each in matched if each.division.parts]
-        pieces = corpus_of(chain.from_iterable(map(_Divided.pieces, divided)), self.model.features, scratch, workers)
+        pieces = corpus_of(chain.from_iterable(map(Divided.pieces, divided)), self.model.features, scratch, workers)
         surveyed, cut = {item.id: item for item in pieces.items}, {each.item.id for each in divided}
         items = [item for item in corpus.items if item.id not in cut]
         items += [item for each in divided for item in each.items(surveyed)]

@@ -8,7 +8,9 @@ import numpy as np
 import regex
 
 from mlseg.alignment.long_audio import match_any_length
-from mlseg.alignment.matching import FILLER, STEP, Matcher, Path, Sound, make_script
+from mlseg.alignment.matching import STEP, Matcher, Path, Sound
+from mlseg.alignment.rough_search import FILLER
+from mlseg.alignment.script import make_script
 from mlseg.corpus.corpus import Item
 from mlseg.features.spectrum import SHIFT_SECONDS
 from mlseg.features.speech import Speech, louder_frames
@@ -23,8 +25,7 @@ from mlseg.runtime.jit import Array
 
 Pauses = Literal["anywhere", "punctuation", "ends"]
 
-LONG_FRAMES = 6000  # an utterance with more speech than this is cut at pauses, and adapted to by voice
-
+_LONG_FRAMES = 6000  # an utterance with more speech than this is cut at pauses, and adapted to by voice
 _MARGIN = 100  # frames of a pause that go with the words beside it
 _CLEARANCE = 4  # frames that are left between those and any other sound
 _LONGEST_FILLER = 120  # frames; for less, the model itself decides whether there is such a sound, and where
@@ -172,7 +173,7 @@ def _fillers(path: Path, text: Text) -> tuple[int, ...]:
 def divide(model: Model, matcher: Matcher, item: Item, text: Text, pauses: Pauses) -> Division:
     if not text.words:
         return Division()
-    is_long, in_gap, cepstra = item.kept_frames > LONG_FRAMES, item.gap_mask(), read_entry(item.features)
+    is_long, in_gap, cepstra = item.kept_frames > _LONG_FRAMES, item.gap_mask(), read_entry(item.features)
     features = model.frontend.features(item._replace(gaps=()))
     voices, cuts = _by_voice(cepstra, ~in_gap, features) if is_long else (np.zeros(item.frames, int), [])
     path = match_any_length(matcher, Sound.of(features, in_gap), make_script(model, text.numbers, text.breaks))

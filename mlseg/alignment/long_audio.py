@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.alignment.matching import CAUTIOUS, FILLER, Matcher, Path, Script, Sound, best_run
-from mlseg.runtime.jit import Array
+from mlseg.alignment.matching import CAUTIOUS, Matcher, Path, Sound, best_run
+from mlseg.alignment.rough_search import FILLER
+from mlseg.alignment.script import Script
 
 _WINDOW = 1000  # steps
 _REACH = 1.6  # states of the text that are searched for each step of a window; fast speech has about one

@@ -70,7 +70,7 @@ def make(data, work, minutes, seed, separator):
 
 def read_words(folder):
     rows = map(str.split, (folder / "words.ctm").read_text("utf-8").splitlines())
-    return [(float(start), float(start) + float(length), word) for _, _, start, length, word, _ in rows]
+    return [(float(a), float(a) + float(length), word, float(trust)) for _, _, a, length, word, trust in rows]
 
 
 def between(words, start, end):
@@ -81,9 +81,16 @@ def close_edges(expected, found):
     """How many of the expected words' edges are matched by the nearest word of the same spelling."""
     count = 0
     for start, end, word in expected:
-        errors = [(abs(a - start), abs(b - end)) for a, b, text in between(found, start - 3, end + 3) if text == word]
+        errors = [
+            (abs(a - start), abs(b - end)) for a, b, text, _ in between(found, start - 3, end + 3) if text == word
+        ]
         count += sum(error < CLOSE for error in min(errors, key=sum, default=()))
     return count
+
+
+def strays(expected, found):
+    """The confidences of the aligned words that have no expected word of their spelling within a second."""
+    return [trust for a, _, word, trust in found if word not in (each[2] for each in between(expected, a - 1, a + 1))]
 
 
 def flagged(folder, spans, margin):
@@ -110,7 +117,7 @@ def main(data, model, work, minutes, seed, lines):
     sound = [each for each in placed if not each.damage]
     own = [between(right, each.clean_start, each.clean_start + each.seconds) for each in sound]
     moved = [
-        [(a + each.start - each.clean_start, b + each.start - each.clean_start, word) for a, b, word in words]
+        [(a + each.start - each.clean_start, b + each.start - each.clean_start, word) for a, b, word, _ in words]
         for each, words in zip(sound, own, strict=True)
     ]
     remaining = [word for words in moved for word in words]
@@ -121,6 +128,10 @@ def main(data, model, work, minutes, seed, lines):
     close, caught = close_edges(remaining, found) / (2 * len(remaining)), flagged(damaged, places, NEAR)
     cells = f"{len(found)}, for {len(remaining)}", f"{close:.1%}", caught, flagged(damaged, spans[1], -OVERLAP)
     print(row("damaged", *cells, costs[1].cpu, costs[1].megabytes))
+    trusts = strays(remaining, found)
+    print(
+        f"\nWords aligned where they were not said: {len(trusts)}, with confidences up to {max(trusts, default=0):.2f}"
+    )
 
 
 if __name__ == "__main__":
