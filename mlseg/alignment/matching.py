@@ -74,12 +74,10 @@ def best_run(values: Array) -> tuple[int, int, float]:
     return begin, end, float(sums[end] - sums[begin])
 
 
-def _is_unproven(path: Path, script: Script) -> bool:
-    """Whether much text was dropped for fillers that could have held it, and nothing shows the model to be any good."""
-    said = path.owner[path.owner >= 0]
-    dropped = len(script.states) - np.diff(script.first)[np.unique(said)].sum()
-    replaced = min(dropped, np.count_nonzero((path.owner == FILLER) & path.is_speech))
-    return bool(replaced > _MUCH_REPLACED * len(said) and best_run(path.gain - _FITS[0] * path.is_speech)[2] < _PROOF)
+def _replaced(path: Path, script: Script) -> int:
+    """How many steps of speech in fillers the dropped words could have taken."""
+    dropped = len(script.states) - np.diff(script.first)[np.unique(path.owner[path.owner >= 0])].sum()
+    return int(min(dropped, np.count_nonzero((path.owner == FILLER) & path.is_speech)))
 
 
 def _log_mean_exp(scores: Array) -> Array:
@@ -161,12 +159,18 @@ class Matcher:
         return Path(owner, gain * (column > 0), scores.pause < 0)
 
     def match(self, sound: Sound, script: Script) -> Path:
-        """The best path through all of both. The worse the matched words fit, the more it takes to leave any out."""
+        """The best path through all of both. The worse the matched words fit, the more it takes to leave any out.
+
+        Words that seem to have other speech in their place may only be in noise, so they are judged with caution.
+        """
         path = self.search(sound, script, _BOLD)
         said = path.owner[path.owner >= 0]
         boldness = np.interp(path.gain.sum() / (len(said) + _DOUBTED_STEPS), _FITS, (0, 1))
+        boldness *= _replaced(path, script) < _DOUBTED_STEPS
         if boldness < 1 and (len(np.unique(said)) < script.words or FILLER in path.owner):
-            path = self.search(
-                sound, script, Costs(*(a + boldness * (b - a) for a, b in zip(CAUTIOUS, _BOLD, strict=True)))
-            )
-        return self.search(sound, script, _TRUSTING) if _is_unproven(path, script) else path
+            costs = Costs(*(low + boldness * (high - low) for low, high in zip(CAUTIOUS, _BOLD, strict=True)))
+            path = self.search(sound, script, costs)
+        is_proven = best_run(path.gain - _FITS[0] * path.is_speech)[2] >= _PROOF
+        if not is_proven and _replaced(path, script) > _MUCH_REPLACED * np.count_nonzero(path.owner >= 0):
+            return self.search(sound, script, _TRUSTING)
+        return path
