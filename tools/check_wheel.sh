@@ -27,4 +27,9 @@ venv/bin/mlseg report work --spectrograms 1
 read -r _ audio < work/data/test/wav.scp
 mv work/final moved
 venv/bin/mlseg transcribe moved "$audio" | grep .
+
+mkdir talk && cp "$audio" talk/talk.wav && head -n 1 work/data/test/text | cut -d ' ' -f 2- > talk/talk.txt
+HF_HUB_OFFLINE=1 venv/bin/mlseg vowels talk/talk.wav english aligned
+[ "$(wc -l < aligned/vowels.csv)" -gt 3 ] || { echo "Error: the ready model measured no vowels" >&2; exit 1; }
+venv/bin/mlseg review aligned review.html
 echo "The installed package works."
