@@ -5,7 +5,7 @@ own spectrum, so no token is drawn towards a mean.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -13,18 +13,18 @@ import numpy as np
 
 from mlseg.formants.evidence import Evidence, Frames
 from mlseg.formants.grid import BINS, to_hertz
-from mlseg.formants.hypotheses import best_tracks, log_probabilities, posteriors
+from mlseg.formants.hypotheses import log_probabilities, posteriors
 from mlseg.formants.refinement import FORMANTS
 from mlseg.formants.token_tracks import Tracks, measure_tracks
 from mlseg.runtime.jit import Array
 from mlseg.runtime.workers import Workers, stage_threads
 
 _TOKENS_AT_ONCE = 200
-_FEWEST_FOR_SIZE, _ENOUGH_FOR_SIZE = 4, 400
+_CLEAR = np.array([0.08, 0.04, 0.022])  # relative deviations of F1 to F3, below which a token needs no help
 _ONE_VOICE = 0.13  # a wider spread of log F3 than this is that of several people under one name
 _UNKNOWN_SIZE = 2750  # Hz
 _UNLIKE_ITS_NAME = 0.3  # in log Hz
-_FEWEST_PEERS = 4  # tokens of a vowel, from which it can be told what to expect
+_FEWEST_PEERS = 4  # tokens, from which it can be told what to expect
 _SHARES = np.linspace(0.1, 0.9, 5)  # where in the vowel it is expected
 _LEAST_SPREAD = np.array([0.1, 0.09, 0.06])  # of log F1 to F3 within one speaker's vowel
 _SURPRISING = 2.5  # standard deviations
@@ -54,24 +54,20 @@ def _measure(
     return measure_tracks(frames, np.array(is_vowel), scores, posterior)
 
 
-def _third_formants(tokens: Sequence[Evidence]) -> list[float]:
-    frames = Frames(tokens)
-    hertz = best_tracks(posteriors(frames, log_probabilities(frames, tokens, np.zeros((len(tokens), 3)))))[0]
-    return [float(own[len(own) // 2]) for own in frames.split(hertz[:, 2])]
-
-
 def robust_spread(values: Array) -> Array:
     """The standard deviation along the first axis, as the median deviation gives it."""
     return 1.4826 * np.median(np.abs(values - np.median(values, axis=0)), axis=0)
 
 
-def speaker_size(tokens: Sequence[Evidence]) -> float:
+def _speaker_size(tracks: Sequence[Tracks]) -> float:
     """The speaker's usual F3, which tells the length of their vocal tract; or 0 if that cannot be told."""
-    voiced = [token for token in tokens if token.voicing.mean() > 0.5]
-    if len(voiced) < _FEWEST_FOR_SIZE:
-        return 0.0
-    logs = np.log(_in_blocks(_third_formants, voiced[:: 1 + len(voiced) // _ENOUGH_FOR_SIZE]))
-    return float(np.exp(np.median(logs))) if robust_spread(logs) < _ONE_VOICE else 0.0
+    logs = np.log([own.hertz[len(own.hertz) // 2, 2] for own in tracks])
+    logs = logs[~np.isnan(logs)]
+    return float(np.exp(np.median(logs))) if len(logs) >= _FEWEST_PEERS and robust_spread(logs) < _ONE_VOICE else 0.0
+
+
+def _is_clear(tracks: Tracks) -> bool:
+    return bool((np.median(tracks.deviations / tracks.hertz, axis=0) < _CLEAR).all())
 
 
 def _outline(tracks: Tracks) -> Array:
@@ -118,24 +114,26 @@ def _is_unlike_its_name(tracks: Tracks, label: Label, size: float) -> bool:
 
 
 def decide(tokens: Sequence[Evidence], labels: Sequence[Label | None], joint: bool = True) -> list[Tracks]:
-    """The tracks of one speaker's tokens. A consonant has no label. Unless `joint`, each token is judged alone.
+    """The tracks of one speaker's tokens. A consonant has no label.
 
-    All are heard in the light of the speaker's size. Those that are unlike their vowel's name are heard again with it
-    in mind, and then so are those that are unlike the speaker's other tokens of the vowel.
+    Each token is first heard alone. If `joint`, the vowels that were not clear are heard again, knowing the speaker's
+    size. So are those that are unlike their name, knowing that too; and then those that are unlike the speaker's other
+    tokens of the vowel, knowing these.
     """
-    size = joint * speaker_size([token for token, label in zip(tokens, labels, strict=True) if label and joint])
-    is_vowel = [label is not None for label in labels]
-    tracks = _in_blocks(_measure, tokens, is_vowel, np.tile([0, 0, size], (len(tokens), 1)))
+    tracks = _in_blocks(_measure, tokens, [label is not None for label in labels], np.zeros((len(tokens), 3)))
     vowels = {at: label for at, label in enumerate(labels) if label and joint}
+    size = _speaker_size([tracks[at] for at in vowels])
 
-    def reconsider(chosen: Sequence[int], *expectations: Sequence[Array]) -> None:
-        own, hints = [tokens[at] for at in chosen], np.array([(*vowels[at].nominal, size) for at in chosen])
-        for at, informed in zip(
-            chosen, _in_blocks(_measure, own, [True] * len(own), hints, *expectations), strict=True
-        ):
-            tracks[at] = _chosen(tracks[at], informed)
+    def again(chosen: Sequence[int], named: bool, *expectations: Sequence[Array]) -> Iterator[tuple[int, Tracks]]:
+        hints = np.array([(*np.multiply(vowels[at].nominal, named), size) for at in chosen])
+        found = _in_blocks(_measure, [tokens[at] for at in chosen], [True] * len(chosen), hints, *expectations)
+        return zip(chosen, found, strict=True)
 
-    reconsider([at for at, label in vowels.items() if _is_unlike_its_name(tracks[at], label, size)])
+    for at, informed in again([at for at in vowels if size and not _is_clear(tracks[at])], False):
+        tracks[at] = informed
+    for at, informed in again([at for at in vowels if _is_unlike_its_name(tracks[at], vowels[at], size)], True):
+        tracks[at] = _chosen(tracks[at], informed)
     surprises = _surprises(tracks, vowels)
-    reconsider(list(surprises), list(surprises.values()))
+    for at, informed in again(list(surprises), True, list(surprises.values())):
+        tracks[at] = _chosen(tracks[at], informed)
     return tracks

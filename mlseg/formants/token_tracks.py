@@ -21,7 +21,7 @@ _LEAN = np.array([0.992, 1, 0.997], np.float32)  # takes out the median error
 _SPREAD_SCALES = np.array([1.1, 1.3, 1.3], np.float32)
 _DISAGREEMENT_SCALE, _DOUBT_SCALE, _SPEED_SCALE = 0.3, 0.25, 0.55
 
-_UNVOICED_SPREAD = np.array([0.09, 0.015, 0], np.float32)  # of the frequency; from synthetic whisper
+_UNVOICED_SPREAD = np.array([0.07, 0.015, 0], np.float32)  # of the frequency; from synthetic whisper
 _FIRMLY_PERIODIC, _RINGING = 0.75, 0.3  # a correlation, and a distance from F1 in log Hz; from the same
 _DOUBTFUL = 0.15  # the probability of no formants at which a frame with no voicing either is left empty
 _BELOW_EDGE = 150  # Hz

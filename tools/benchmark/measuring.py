@@ -161,7 +161,7 @@ def pull(corpora, scratch):
     """What the speaker's other tokens do to a token, with the true labels and with every tenth one wrong."""
     rng = np.random.default_rng(0)
     print(
-        header("Marks", "Wrong labels", "Clear tokens among them", "Of those, moved by 1 Hz or more", "Spread kept, %")
+        header("Marks", "Wrong labels", "F1 or F2 moved by 10%", "Clear", "Clear, and moved at all", "Spread kept, %")
     )
     for name in ("timit-sample", "voxangeles"):
         for stem, samples, rate, tiers in recordings(corpora / name):
@@ -178,9 +178,9 @@ def pull(corpora, scratch):
             write_textgrid(scratch / name / stem.with_suffix(".TextGrid"), len(samples) / rate, tiers)
         wrong = measure(scratch / name)
         hertz, hertz_alone, hertz_wrong = (values(rows, [50])[:, 0, :2] for rows in (right, alone, wrong))
-        is_clear = (values(alone, [50], "_sd")[:, 0, :2] < (0.06, 0.04) * hertz_alone).all(axis=1)
+        is_clear = (values(alone, (20, 50, 80), "_sd") < (0.08, 0.04, 0.022) * values(alone, (20, 50, 80))).all((1, 2))
         is_wrong = np.array([one["vowel"] != other["vowel"] for one, other in zip(right, wrong, strict=True)])
-        moved = ~(np.abs(hertz_wrong - hertz) < 1).all(axis=1)
+        moved = ~(np.abs(hertz_wrong - hertz_alone) < 1).all(axis=1)
         classes = np.array([f"{each['speaker']} {each['vowel']}" for each in right])[is_clear]
         spreads = [
             np.sqrt(
@@ -188,7 +188,13 @@ def pull(corpora, scratch):
             )
             for each in (hertz, hertz_alone)
         ]
-        counts = is_wrong.sum(), (is_wrong & is_clear).sum(), (is_wrong & is_clear & moved).sum()
+        far = (np.abs(hertz_wrong / hertz_alone - 1) > 0.1).any(axis=1)
+        counts = (
+            is_wrong.sum(),
+            (is_wrong & far).sum(),
+            (is_wrong & is_clear).sum(),
+            (is_wrong & is_clear & moved).sum(),
+        )
         print(row(name, *counts, slashed(100 * spreads[0] / spreads[1], ".1f")))
 
 
