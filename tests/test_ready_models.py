@@ -156,3 +156,15 @@ def test_retraining_does_not_learn_to_believe_a_wrong_transcript(run, said, tmp_
     with (tmp_path / "out/utterances.csv").open(encoding="utf-8") as file:
         rows = [(row["utterance"] == said[0].id, float(row["confidence"])) for row in csv.DictReader(file)]
     assert max(score for wrong, score in rows if wrong) < 0.6 < np.median([score for wrong, score in rows if not wrong])
+
+
+def test_a_slip_in_place_of_the_model_is_explained(run, said, tmp_path):
+    audio = lay_out(tmp_path, said[:1]) / f"{said[0].id}.wav"
+    assert "`english`, or `any`" in run("align", audio, "spanish", tmp_path / "out", fails=True).output
+    assert "Name only" in run("align", audio, audio.with_suffix(".txt"), tmp_path / "out", fails=True).output
+
+
+def test_a_note_is_no_cause_for_a_warning(run, said, tmp_path):
+    write(lay_out(tmp_path / "in", said[:1]) / f"{said[0].id}.txt", " ".join([*said[0].words, "[laughs]"]))
+    assert "no pronunciation" not in run("align", tmp_path / "in", "english", tmp_path / "out").output
+    assert (tmp_path / "out/align.missing").read_text() == "[laughs] 1\n"

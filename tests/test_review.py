@@ -12,6 +12,7 @@ import soundfile
 from browser import browser
 
 from mlseg.formats.textgrid import read_textgrid, write_textgrid
+from mlseg.report.doubts import _unchanged
 
 ODD_WORDS = [
     "</script><script>document.title='run'</script>",
@@ -215,3 +216,8 @@ def test_bad_input(run, aligned, tmp_path, caplog):
     page.write_text("mine")
     run("review", tones(tmp_path / "talk", 2), page, fails=True)
     assert page.read_text() == "mine"
+
+
+def test_two_speakers_phones_at_nearly_one_time_are_both_unchanged():
+    written = [(43.3532, 43.3942, "T"), (43.3533, 43.395, "T")]
+    assert _unchanged(set(written), written) == {label: label for label in written}

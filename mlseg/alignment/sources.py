@@ -13,11 +13,13 @@ from mlseg.corpus.corpus import Corpus
 from mlseg.corpus.encoded import with_encoded_audio
 from mlseg.corpus.pieces import Piece, corpus_of
 from mlseg.corpus.readers import FolderSettings, folder
+from mlseg.corpus.readers.files import AUDIO
 from mlseg.corpus.survey import read_corpus
 from mlseg.features.audio import AudioSettings, Channel
 from mlseg.features.cepstra import MfccSettings, read_feature_settings, utterance_cepstra
 from mlseg.features.pretrained import encoder_for
 from mlseg.formats.datadir import Utterance, read_data
+from mlseg.formats.transcripts import SUFFIXES
 from mlseg.language.lexicon import read_lexicon
 from mlseg.model.model import Model, model_folder, read_model
 from mlseg.model.ready import read_ready_model
@@ -94,6 +96,14 @@ def _from_audio(
     return corpus
 
 
+def _check_is_model(model: Path) -> None:
+    choices = "name a model's folder, or `english`, or `any` for another language"
+    if not model.exists():
+        raise MlsegError(f"{model}: there is no such model; {choices}")
+    if model.suffix.lower() in (*AUDIO, *SUFFIXES) and model.is_file():
+        raise MlsegError(f"{model}: this is no model. Name only the recording or its transcript; then {choices}")
+
+
 def read_known(
     data: Path,
     model: Path,
@@ -104,7 +114,8 @@ def read_known(
     tally: Tally,
 ) -> tuple[Model, Corpus]:
     """The model with the words of DATA, and its corpus. Features that DATA lacks are computed, and not kept."""
-    name = ready_name(model)
+    if not (name := ready_name(model)):
+        _check_is_model(model)
     trained = read_ready_model() if name else read_model(model_folder(model))
     if lexicon is not None and settings.as_phones:
         raise MlsegError("transcripts that are phones need no lexicon; give --as-phones or --lexicon, not both")

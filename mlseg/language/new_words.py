@@ -41,10 +41,11 @@ class NewWords(NamedTuple):
             )
         if self.missing:
             output.write_text(missing, "".join(f"{word} {count}\n" for word, count in self.missing.most_common()))
+        if counts := [count for word, count in self.missing.items() if not is_note(word)]:  # a note is meant as noise
             log.warning(
                 "%d words (%d tokens) have no pronunciation and count as spoken noise%s; see %s, and add them with %s",
-                len(self.missing),
-                self.missing.total(),
+                len(counts),
+                sum(counts),
                 f" (no guesses were made: {self.basis})" if self.basis and not self.guessed else "",
                 output.folder / missing,
                 flag,

@@ -175,9 +175,9 @@ def _unchanged(present: set[Interval], written: Iterable[Interval]) -> dict[Inte
     ordered, found = sorted(written), {}
     for start, end, text in present:
         first, last = (bisect_left(ordered, (start + side * _ROUNDING,)) for side in (-1, 1))
-        for label in ordered[first:last]:
-            if label[2] == text and abs(label[1] - end) < _ROUNDING:
-                found[start, end, text] = label
+        alike = [label for label in ordered[first:last] if label[2] == text and abs(label[1] - end) < _ROUNDING]
+        if alike:  # there may be two, where speakers overlap
+            found[start, end, text] = min(alike, key=lambda label: abs(label[0] - start) + abs(label[1] - end))
     return found
 
 

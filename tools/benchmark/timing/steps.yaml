@@ -104,6 +104,10 @@ commands:
   network: network data "$made/adapted" network
   align: align data "$made/adapted" aligned
   vowels: vowels data "$made/adapted" vowels
+  measure: measure data measured.csv --textgrids aligned
+  review: review aligned review.html
+  cut: cut data "$made/adapted" cut
+  adapt: adapt data "$made/adapted" adapted
   decode: decode data "$made/adapted" graph decode
   transcribe: transcribe "$made/adapted" data --graph graph
   lattice: lattice ctm decode
