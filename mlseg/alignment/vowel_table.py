@@ -120,7 +120,7 @@ def _scales(middles: Array) -> tuple[Array, Array, float]:
 
 def _cells(values: Array, decimals: int | Array) -> list[object]:
     scale = 10.0**decimals
-    return [None if math.isnan(cell) else cell for cell in (np.rint(values * scale) / scale).ravel().tolist()]
+    return [None if math.isnan(cell) else cell for cell in (np.rint(values * scale) / scale + 0.0).ravel().tolist()]
 
 
 def speaker_rows(
