@@ -115,7 +115,7 @@ def interview(trained, tmp_path):
     ]
 
 
-def test_elan_out_keeps_the_users_tiers_and_is_not_overwritten_once_edited(run, trained, interview, tmp_path):
+def test_elan_out_keeps_the_users_tiers_and_is_not_overwritten_once_edited(run, trained, interview, tmp_path, caplog):
     (first, middle), (second, length) = interview
     mine = document("./talk.wav", 500, (0, middle, first), (middle, middle + length, second))
     command = "align", save(mine, tmp_path / "story.eaf"), trained / "model", tmp_path / "out"
@@ -135,7 +135,10 @@ def test_elan_out_keeps_the_users_tiers_and_is_not_overwritten_once_edited(run, 
     assert (tmp_path / "again/words.ctm").read_text() == (tmp_path / "out/words.ctm").read_text()
     run(*command)
     edited = write(path, path.read_text().replace("a translation", "mine")).read_bytes()
-    assert "has been edited" in run(*command, fails=True).stderr and path.read_bytes() == edited
+    run(*command)
+    assert path.read_bytes() == edited
+    run("measure", tmp_path / "out", tmp_path / "vowels.csv")
+    assert "mend the original" in caplog.text
 
 
 def test_labelled_speakers_get_their_own_tiers_with_their_punctuation(run, trained, interview, tmp_path):

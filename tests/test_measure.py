@@ -209,7 +209,7 @@ def relabel(source, target, label):
     return tiers["phones"][at]
 
 
-def test_vowels_measures_corrections_and_keeps_them(run, trained, tmp_path):
+def test_vowels_measures_corrections_and_keeps_them(run, trained, tmp_path, caplog):
     rec, out, lines = tmp_path / "rec/ana", tmp_path / "out", (trained / "test/text").read_text().splitlines()
     rec.mkdir(parents=True)
     for name, line in zip("abc", lines, strict=False):
@@ -227,6 +227,7 @@ def test_vowels_measures_corrections_and_keeps_them(run, trained, tmp_path):
 
     def corrected(path):
         rows = [row for row in table(path) if row["stress"] == "2"]
+        assert not any(row["confidence"] for row in rows)
         assert {row["speaker"] for row in rows} == {"ana"} and rows[-1]["vowel"] == "AE2"
         return [(float(row["start"]), float(row["end"]), row["vowel"]) for row in rows[:-1]]
 
@@ -235,6 +236,11 @@ def test_vowels_measures_corrections_and_keeps_them(run, trained, tmp_path):
         assert corrected(out / "vowels.csv") == [edited, beside]
     run("measure", rec, tmp_path / "t.csv", "--textgrids", grids)
     assert corrected(tmp_path / "t.csv") == [edited]
+    run("measure", out, tmp_path / "all.csv")
+    assert table(tmp_path / "all.csv") == table(out / "vowels.csv") and "it lacks" not in caplog.text
+    (rec / "c.txt").write_text(f"{text} {min({'ONE', 'TWO', 'FOUR', 'SIX', 'NINE'} - set(text.split()))}")
+    run("vowels", rec, trained / "model", out)
+    assert "c.eaf: it lacks" in caplog.text
     shutil.copytree(rec, tmp_path / "rec/bob", ignore=shutil.ignore_patterns("*.TextGrid"))
     for _ in range(2):  # the recordings are now called ana-a and so on
         run("vowels", tmp_path / "rec", trained / "model", out)

@@ -88,7 +88,8 @@ def test_a_rerun_follows_its_own_folder_and_loses_no_textgrid(run, trained, peop
     (out / "textgrids/001.TextGrid").write_text("corrected")
     run("align", "rec/luis", trained / "model", out)
     assert "003.txt" in (out / "align.unmatched").read_text()
-    assert "has been edited" in run("align", "rec/ana", trained / "model", out, fails=True).stderr
+    run("align", "rec/ana", trained / "model", out)
+    assert (out / "textgrids/001.TextGrid").read_text() == "corrected"
     for name in ("001.wav", "001.txt", "003.txt"):
         (people / "ana" / name).unlink()
     run("align", "rec/ana", trained / "model", out)

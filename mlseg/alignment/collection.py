@@ -9,7 +9,6 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -23,12 +22,12 @@ from mlseg.formats.datadir import Utterance, as_id, file_name
 from mlseg.formats.table import unescaped, write_table
 from mlseg.runtime.jit import Array
 from mlseg.runtime.ledger import Place, Places, folder_ledger, read_ledger
+from mlseg.runtime.once import notice
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import log
 from mlseg.runtime.run import Run, current_run
 
 _TABLES = {"align": "utterances.csv", "vowels": "vowels.csv"}  # each stage's table with a row for every recording
-_keeps_corrections = ContextVar("keeps_corrections", default=False)
 
 
 class Recording(msgspec.Struct):
@@ -87,14 +86,12 @@ def corrected_grids(folder: Path) -> Callable[[str], list[Path]]:
 
 
 @contextmanager
-def keeping_corrections() -> Iterator[None]:
-    """Within this, the running stage writes as `align`, and goes round a corrected file in place of stopping."""
+def writing_as_align() -> Iterator[None]:
+    """Within this, the running stage writes files that `align` will take for its own."""
     run = current_run.set(replace(current_run.get() or Run(), stage="align"))
-    keeps = _keeps_corrections.set(True)
     try:
         yield
     finally:
-        _keeps_corrections.reset(keeps)
         current_run.reset(run)
 
 
@@ -130,19 +127,15 @@ class Gathering:
             formers = {prefixes[name] + name, by_audio.get(self._audio[name], "")}
             self._former_names[prefixes[name] + name] = formers & succeeded.keys()
             ids, speakers = [prefixes[name] + each.id for each in own], sorted({each.speaker for each in own})
-            turns = [
-                replace(_prefixed(each, prefixes[name]), words=None, lines=(), transcript="")
-                for each in own
-                if stage == "align"
-            ]
+            turns = [replace(_prefixed(each, prefixes[name]), words=None, lines=()) for each in own if stage == "align"]
             others[prefixes[name] + name] = Recording(self._source, self._audio[name], ids, speakers, turns=turns)
         self._corrected = corrected_grids(output.folder)
         for name in succeeded.keys() - others.keys() if stage == "align" else ():
             if self._corrected(name):  # the recording has a new name, and its corrections stay under the old one
                 others[name] = msgspec.structs.replace(succeeded[name], has_rows=False, turns=[])
         output.notes = msgspec.to_builtins(others)
-        if self._kept:
-            log.info("%s: keeping the results of %d recordings from other inputs", output.folder, len(self._kept))
+        if self._kept and stage == "align":
+            log.info("%s: keeping the results of other inputs (recordings: %d)", output.folder, len(self._kept))
 
     def _place(self, audio: str) -> Place | None:
         return Place.of(audio, self._output.folder) if os.path.isfile(audio) else None
@@ -214,7 +207,8 @@ class Collection(Gathering):
 
     def grid_path(self, name: str, kind: Callable[[str], str] = grid_name) -> Path:
         """Where to write a recording's TextGrid or ELAN file. It succeeds the earlier one, whatever that was called."""
-        if _keeps_corrections.get() and self._output.folder / kind(name) in self._corrected(name):
+        if (path := self._output.folder / kind(name)) in self._corrected(name):
+            notice("corrected files", f"{path}: kept as you corrected it; to have it aligned afresh, move it away")
             self._output.scratch.mkdir(exist_ok=True)
             return self._output.scratch / "unused"
         for former in self._former_names.get(name, ()):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from mlseg.alignment.collection import aligned_recordings, corrected_grids, grid_name
+from mlseg.alignment.corrections import LastAlignments, warn_of_mended_transcript
 from mlseg.corpus.readers import FolderSettings, folder
 from mlseg.corpus.readers.files import by_stem, find_audio, folded, walk
 from mlseg.features.audio import utterances_from_files
@@ -35,6 +36,7 @@ class Pair(NamedTuple):
     grid: Path
     speaker: str  # for tiers that name none
     utterances: Sequence[Utterance] = ()  # if `align`, a table or a data directory tells them
+    corrects: Path | None = None  # the output folder of `align`, if these marks are the user's in place of those there
 
 
 class Marked(NamedTuple):
@@ -145,7 +147,9 @@ def _in_folder(recordings: Sequence[Pair], source: Path, textgrids: Path, rename
     stems = Counter(folded(Path(pair.audio).stem) for pair in recordings)
     for pair in recordings:
         if (name := aligned.name_of(pair)) and (out / grid_name(name)).is_file():
-            grid: Path | None = aligned.correction(name) or out / grid_name(name)
+            own = aligned.correction(name)
+            grid: Path | None = own or out / grid_name(name)
+            pair = pair._replace(corrects=out if own else None)
         else:
             grid = grids.find(pair.name, Path(pair.audio), source, stems[folded(Path(pair.audio).stem)] == 1)
             name = owners.get(grid) if grid else None
@@ -160,7 +164,9 @@ def _in_folder(recordings: Sequence[Pair], source: Path, textgrids: Path, rename
 
 
 def find_pairs(source: Path, textgrids: Path | None, settings: FolderSettings, unmatched: Report) -> list[Pair]:
-    """`source` is a folder of recordings, one recording or its TextGrid, a table or a data directory."""
+    """`source` is a folder of recordings, one recording, a table, a data directory or the output of `align`."""
+    if not textgrids and source.is_dir() and (aligned := aligned_pairs(source.absolute())) and not find_audio(source):
+        return aligned
     recordings = _recordings(source := source.absolute(), settings, unmatched)
     if textgrids:
         pairs = list(_in_folder(recordings, source, textgrids, settings.speaker is not None))
@@ -202,21 +208,18 @@ def aligned_pairs(out: Path, source: Path | None = None) -> list[Pair]:
     for name, each in aligned.recordings.items():
         if each.has_rows and each.turns and (not place or (each.source and each.source.matches(place))):
             audio = aligned.audio(name)
-            if (grid := aligned.correction(name) or _aligned_beside(audio) or out / grid_name(name)).is_file():
+            own = aligned.correction(name) or _aligned_beside(audio)
+            if (grid := own or out / grid_name(name)).is_file():
                 turns = [
                     replace(turn, audio=audio) if turn.audio == each.turns[0].audio else turn for turn in each.turns
                 ]
-                pairs.append(Pair(name, audio, grid, turns[0].speaker, turns))
+                pairs.append(Pair(name, audio, grid, turns[0].speaker, turns, out if own else None))
     return pairs
 
 
-def corrected_among(pairs: Sequence[Pair], out: Path) -> list[Path]:
-    """Those of the marks of `aligned_pairs` that are the user's own."""
-    corrected = corrected_grids(out)
-    return [pair.grid for pair in pairs if pair.grid != out / grid_name(pair.name) or corrected(pair.name)]
-
-
-def _read(pair: Pair, phone_tiers: Sequence[str], word_tiers: Sequence[str]) -> dict[str, SpeakerTiers]:
+def _read(
+    pair: Pair, phone_tiers: Sequence[str], word_tiers: Sequence[str], last: LastAlignments
+) -> dict[str, SpeakerTiers]:
     tiers = marked_tiers(pair.grid, pair.audio)
     speakers, passed = speaker_tiers(tiers, phone_tiers, word_tiers)
     if passed and (beside := textgrid_beside(Path(pair.audio))) and not beside.samefile(pair.grid):
@@ -230,17 +233,22 @@ def _read(pair: Pair, phone_tiers: Sequence[str], word_tiers: Sequence[str]) -> 
         raise MlsegError(f"{pair.grid}: none of its tiers ({', '.join(tiers)}) {problem}")
     for name in passed:
         notice("unused tiers", f"{pair.grid}: the tier `{name}` is not used, since an earlier one has those phones")
-    return speakers
+    if not pair.corrects:
+        return speakers
+    source = Path(pair.utterances[0].transcript if pair.utterances else "")
+    if source.suffix.lower() == pair.grid.suffix.lower() and source.is_file():
+        warn_of_mended_transcript(pair.grid, tiers, source, marked_tiers(source, pair.audio))
+    return last.compare(pair.corrects, pair.name, pair.grid, speakers)
 
 
 def read_marks(
     pairs: Sequence[Pair], tally: Tally, phone_tiers: Sequence[str] = (), word_tiers: Sequence[str] = ()
 ) -> list[Marked]:
     """Speakers are those of the tiers' names. One name, such as `Interviewer`, is another person in each folder."""
-    read, homes = [], defaultdict(set)
+    read, homes, last = [], defaultdict(set), LastAlignments()
     for pair in pairs:
         try:
-            read.append((pair, speakers := _read(pair, phone_tiers, word_tiers)))
+            read.append((pair, speakers := _read(pair, phone_tiers, word_tiers, last)))
         except MlsegError as error:
             tally.fail(pair.name, error)
             continue

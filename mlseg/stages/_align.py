@@ -1,12 +1,11 @@
 from collections import defaultdict
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 from msgspec import structs
 
 from mlseg.alignment.aligner import Aligner, Stretch
-from mlseg.alignment.collection import Collection, keeping_corrections
+from mlseg.alignment.collection import Collection
 from mlseg.alignment.labels import AlignSettings, write_labels
 from mlseg.alignment.learning import Corrected, conventions_for
 from mlseg.alignment.sharpening import sharpened
@@ -76,8 +75,7 @@ def align(
                     whole.append(item)
         collection.write_transforms(whole)
         tally.finish(output)
-        with keeping_corrections() if learn_from and learn_from.samefile(out) else nullcontext():
-            verdicts, suspects = write_labels(output, collection, recordings, trained.lexicon, settings)
+        verdicts, suspects = write_labels(output, collection, recordings, trained.lexicon, settings)
         if not settings.confidence:
             verdicts, suspects = [], []
         header = Verdict._fields * settings.confidence

@@ -39,13 +39,14 @@ def measure(
 ) -> None:
     """Measure each vowel that the TextGrids of RECORDINGS mark, and write a row for it to the CSV file TABLE.
 
-    RECORDINGS is a folder, one recording, a table of them or a data directory. The TextGrids may be from `align`, the
-    Montreal Forced Aligner or FAVE, or made by hand. No model is needed, and no mark is moved. A row has the speaker,
-    word, neighbours, stress and times, and at each point F0, F1 to F3, their standard deviations and their normalised
-    values. A cell is empty where there was nothing to measure.
+    RECORDINGS is a folder, one recording, a table of them, a data directory, or a folder that `align` wrote. The
+    TextGrids may be ours, the Montreal Forced Aligner's or FAVE's, or made by hand. No model is needed, and no mark is
+    moved. A row has the speaker, word, neighbours, stress and times, and at each point F0, F1 to F3, their standard
+    deviations and their normalised values. A cell is empty where there was nothing to measure.
 
     Example:
-      mlseg measure recordings vowels.csv --textgrids aligned
+      mlseg measure aligned vowels.csv
+      mlseg measure recordings vowels.csv --textgrids mfa
       mlseg measure recordings tracks.csv --track 10 --dct 5
       mlseg measure recordings sibilants.csv --phones S,SH
     """

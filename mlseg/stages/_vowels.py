@@ -4,9 +4,9 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from mlseg.alignment.collection import Gathering, keeping_corrections
+from mlseg.alignment.collection import Gathering, writing_as_align
 from mlseg.alignment.learning import Corrected
-from mlseg.alignment.marked import aligned_pairs, corrected_among, read_marks
+from mlseg.alignment.marked import aligned_pairs, read_marks
 from mlseg.alignment.measuring import measure_recordings
 from mlseg.alignment.sources import Dictionary
 from mlseg.alignment.vowel_table import TableSettings
@@ -59,7 +59,7 @@ def vowels(
     with Output(out, "vowels", structs.replace(settings, allow_pipes=False), additive=True) as output:
         output.supersede("vowels.csv")
         output.path("vowels.csv")
-        with keeping_corrections():
+        with writing_as_align():
             align.function(
                 data,
                 model,
@@ -70,7 +70,7 @@ def vowels(
                 workers=workers,
             )
         pairs = aligned_pairs(output.folder, data)
-        if own := corrected_among(pairs, output.folder):
+        if own := [pair.grid for pair in pairs if pair.corrects]:
             log.info("measuring your own marks for %d of %d recordings, such as %s", len(own), len(pairs), own[0])
         gathering = Gathering(output, "vowels", [utterance for pair in pairs for utterance in pair.utterances])
         table = measure_recordings(read_marks(pairs, tally), wanted, _part(settings, AudioSettings), workers, tally)
