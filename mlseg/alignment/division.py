@@ -13,7 +13,7 @@ from mlseg.alignment.rough_search import FILLER
 from mlseg.alignment.script import make_script
 from mlseg.corpus.corpus import Item
 from mlseg.features.spectrum import SHIFT_SECONDS
-from mlseg.features.speech import Speech, louder_frames
+from mlseg.features.speech import Speech, louder_frames, mask_of, spans_of
 from mlseg.features.speech_network import frame_levels
 from mlseg.features.voices import split_by_voice
 from mlseg.formats.archive import read_entry
@@ -28,6 +28,7 @@ Pauses = Literal["anywhere", "punctuation", "ends"]
 _LONG_FRAMES = 6000  # an utterance with more speech than this is cut at pauses, and adapted to by voice
 _MARGIN = 100  # frames of a pause that go with the words beside it
 _CLEARANCE = 4  # frames that are left between those and any other sound
+_FRINGE = 25  # frames; a sound that lies within so few of a word may be the faint start or end of it
 _LONGEST_FILLER = 120  # frames; for less, the model itself decides whether there is such a sound, and where
 _ABOVE_PAUSES = 1.5  # in log energy (7 dB): how far a noise must rise above the ordinary pauses
 # A short utterance whose words gain less than these has too weak a match to justify leaving out any sound, or any word.
@@ -100,8 +101,9 @@ def _loud_frames(level: Array, in_gap: Array, in_word: Array) -> Array:
 
 def _between(hole: Part, filled: Array, loud: Array, in_gap: Array) -> Part:
     """What is amiss between two matched words, narrowed to the sound at fault. With no such sound it has no frames."""
-    own = slice(hole.begin, hole.end)
-    sound = hole.begin + np.flatnonzero(filled[own] | loud[own])
+    own, length = slice(hole.begin, hole.end), hole.end - hole.begin
+    inner = ((a, b) for a, b in spans_of(filled[own] | loud[own]) if b > _FRINGE and a < length - _FRINGE)
+    sound = hole.begin + np.flatnonzero(mask_of(inner, length))
     if len(sound) <= _LONGEST_FILLER and not (hole.first < hole.last and filled[own].any()):
         sound = sound[:0]
     if not len(sound):
