@@ -28,11 +28,11 @@ _LEAST_DEVIATIONS = {"confidence": 0.17, "length": 0.35, "move": 0.5}  # those o
 _WIDENING = 1.4  # of the deviation of confidences, which are far from Gaussian
 _SLACK = 0.5  # deviations that each phone's confidence may fall short by
 # Limits in deviations, for a word that stands alone, and their rise for ten times the words, which have more chances.
-_POOR_FIT, _ODD_TIMING = (2.2, 2.0), (2.9, 4.0)
+_POOR_FIT, _ODD_TIMING = (2.2, 2.6), (2.9, 4.0)
 _PAUSE_SLACK, _SPARE_FRAMES = 0.15, 12.0  # how far a pause's confidence may fall short; and that beyond it, in frames
-_SHORTEST_FILLER = 0.15  # seconds
+_SHORTEST_FILLER = 0.18  # seconds
 # A word was probably not said if it has so many phones, which on average have fewer frames and fall further short.
-_FEWEST_PHONES, _SQUEEZED, _UNSAID = 3, 4.5, 0.62
+_FEWEST_PHONES, _SQUEEZED, _UNSAID = 3, 4.5, 0.68
 _MOST_WORDS = 400  # in a cell of a table
 _ORDINARY_PAUSE = 0.8  # the confidence that a pause with a breath or a click in it still gets
 
