@@ -244,6 +244,17 @@ def test_named_speakers_get_parts_of_their_own(run, trained, said, tmp_path):
     assert [(row["speaker"], row["text"]) for row in rows] == turns
 
 
+def test_sound_that_another_speakers_interval_has_is_no_suspect(run, trained, said, tmp_path):
+    (tmp_path / "src").mkdir()
+    pair = [each for each in said if len(each.words) > 3][:2]
+    _, middle, end = join(tmp_path / "src/talk.wav", pair)
+    ana, bo = {"Ana": [(0, end, " ".join(pair[0].words))]}, {"Bo": [(middle, end, " ".join(pair[1].words))]}
+    for tiers, is_suspect in ((ana, True), (ana | bo, False)):
+        write_textgrid(tmp_path / "src/talk.TextGrid", end, tiers)
+        run("align", tmp_path / "src", trained / "model", tmp_path / "out", "--tiers", ",".join(tiers))
+        assert ("not in the transcript" in (tmp_path / "out/suspects.csv").read_text()) == is_suspect
+
+
 def test_a_recording_is_found_within_a_much_longer_text(run, trained, said, tmp_path):
     sounds, lines = sounds_and_lines(said)
     before, after = np.random.default_rng(0).choice(" ".join(lines).split(), (2, 3000)).tolist()

@@ -31,6 +31,7 @@ from mlseg.search.passes import Result, prepare_alignment, run_pass
 
 _TAKEN_ON_TRUST = 3000  # frames; without confidences, the transcript of a shorter utterance is not checked
 _NEIGHBOURS, _ABOVE_NEIGHBOURS = 4, 0.12  # words on each side; how far a word's confidence may exceed their mean
+_BETTER_WITHOUT = 0.7  # in the sum of the phones' confidences
 _BATCH_FRAMES = 20_000
 _NOISE_WIDENING = 6  # a path through spoken noise falls behind those that misuse the next words, until they run out
 _TRUSTED_FRAMES = 2000  # of a speaker's speech; a transform made from less can make a wrong transcript fit
@@ -155,6 +156,20 @@ def _finish_batch(plan: Pass, judged: bool, batch: Sequence[tuple[Item, Result |
     return stretches
 
 
+def _run(plan: Pass, corpus: Corpus, workers: Workers, has_noise: bool, judged: bool) -> Iterator[Stretch]:
+    limits = plan.limits._replace(beam=plan.limits.beam * (_NOISE_WIDENING if has_noise else 1))
+    results = run_pass(replace(plan, limits=limits), corpus, workers, "aligning")
+    return chain.from_iterable(workers.map(partial(_finish_batch, plan, judged), _batched(results)))
+
+
+def _likelier(plain: Stretch, filled: Stretch) -> Stretch:
+    """Spoken noise also fits the odd sounds of a word, such as creak. Then that word's phones are better without it."""
+    without, among = (each.confidences[each.phones.phone > NOISE] for each in (plain, filled))
+    if not len(without) or not len(among):
+        return filled if filled.item else plain
+    return plain if (without.mean() - among.mean()) * len(among) > _BETTER_WITHOUT else filled
+
+
 @dataclass(frozen=True)
 class Aligner:
     model: Model
@@ -181,15 +196,19 @@ class Aligner:
         if not corpus.items:
             return
         plan, corpus = prepare_alignment(self.model, corpus, workers, self.beam)
-        plan, groups = replace(plan, leeway=leeway), defaultdict[bool, list[Item]](list)
+        plain = replace(plan, leeway={key: own._replace(fillers=()) for key, own in leeway.items()})
+        groups: dict[tuple[bool, bool], list[Item]] = defaultdict(list)
         for item in corpus.items:
             unknown = NOISE in self.model.lexicon.encode(item.utterance.words or ())
-            groups[unknown or bool(leeway.get(item.id, Leeway()).fillers)].append(item)
-        for noisy, items in groups.items():
-            limits = plan.limits._replace(beam=plan.limits.beam * (_NOISE_WIDENING if noisy else 1))
-            results = run_pass(replace(plan, limits=limits), replace(corpus, items=items), workers, "aligning")
-            for stretches in workers.map(partial(_finish_batch, plan, self.confidence), _batched(results)):
-                yield from stretches
+            groups[unknown, bool(leeway.get(item.id, Leeway()).fillers)].append(item)
+        for (unknown, filled), items in groups.items():
+            own = replace(corpus, items=items)
+            stretches = _run(plain, own, workers, unknown, self.confidence or filled)
+            if filled:
+                stretches = map(
+                    _likelier, list(stretches), _run(replace(plan, leeway=leeway), own, workers, True, True)
+                )
+            yield from stretches
 
     def _utterances(self, corpus: Corpus, scratch: Path, workers: Workers) -> Iterator[list[Stretch]]:
         matched = self._divide(corpus, workers)

@@ -4,7 +4,9 @@ A model fits some speakers, languages and phones better than others. So each pho
 against what is usual for that phone and that speaker among everything that was aligned together.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -169,20 +171,38 @@ def _confidence(stretch: Stretch, frames: Array, cues: _Cues) -> float:
     return float(frames[known] @ stretch.confidences[known] / total) if total else float(not stretch.utterance.words)
 
 
+class _Talk:
+    """When each recording has words that were aligned."""
+
+    def __init__(self, aligned: Sequence[Stretch], words: Sequence[list[Label]]) -> None:
+        self._spans = defaultdict(list)
+        for stretch, own in zip(aligned, words, strict=True):
+            if own:
+                self._spans[stretch.utterance.recording].append((own[0].start, own[-1].end, stretch.utterance.id))
+
+    def explains(self, place: Verdict) -> bool:
+        """Whether a sound with no words of its own is mostly that of another utterance, which overlaps it."""
+        others = (span for span in self._spans[place.recording] if span[2] != place.utterance)
+        shared = (min(end, place.end) - max(start, place.start) for start, end, _ in others)
+        return not place.text and any(2 * seconds > place.end - place.start for seconds in shared)
+
+
 def judge(stretches: Sequence[Stretch], lexicon: Lexicon) -> Verdicts:
-    verdicts = Verdicts([], [])
-    aligned = [each for each in stretches if each.item]
+    verdicts, aligned = Verdicts([], []), [each for each in stretches if each.item]
     counts = [judged_frames(each.item, each.phones)[1] for each in aligned if each.item]
-    judged = zip(counts, _cues(aligned, counts), strict=True) if aligned else iter(())
+    labels = [each.labels(lexicon)[0] for each in aligned]
+    talk, judged = _Talk(aligned, labels), zip(labels, counts, _cues(aligned, counts) if aligned else (), strict=True)
     for stretch in (each for each in stretches if each.item or each.failure):
         times, text = stretch.times(), _abridged(stretch.utterance.words or ())
         if stretch.item:
-            (frames, cues), words = next(judged), stretch.labels(lexicon)[0]
-            places = sorted(_places(stretch, cues, words, lexicon), key=lambda place: place.confidence)
-            problem = places[0].problem if places else ""
-            whole = _row(stretch, times[0], times[-1], _confidence(stretch, frames, cues), problem, words)
+            words, frames, cues = next(judged)
+            whole = _row(stretch, times[0], times[-1], _confidence(stretch, frames, cues), "", words)
+            found = sorted(_places(stretch, cues, words, lexicon), key=lambda place: place.confidence)
         else:
-            places = [whole := _row(stretch, times[0], times[-1], 0.0, stretch.failure, ())._replace(text=text)]
-        verdicts.utterances.append(whole._replace(text=text))
+            whole = _row(stretch, times[0], times[-1], 0.0, stretch.failure, ())
+            found = [whole._replace(text=text)]
+        places = list(filterfalse(talk.explains, found))
+        if stretch.item or places:
+            verdicts.utterances.append(whole._replace(problem=places[0].problem if places else "", text=text))
         verdicts.suspects.extend(places)
     return Verdicts(*(sorted(rows, key=lambda row: row.confidence) for rows in verdicts))
