@@ -20,6 +20,7 @@ from mlseg.runtime.jit import Array
 from mlseg.runtime.workers import Workers, stage_threads
 
 _TOKENS_AT_ONCE = 200
+# The thresholds are round figures, checked on half of Hillenbrand's speakers and on field recordings.
 _CLEAR = np.array([0.08, 0.04, 0.022])  # relative deviations of F1 to F3, below which a token needs no help
 _ONE_VOICE = 0.13  # a wider spread of log F3 than this is that of several people under one name
 _UNKNOWN_SIZE = 2750  # Hz
