@@ -27,8 +27,8 @@ class Costs(NamedTuple):
     staying: float = 1.5  # of another step in one state
     hurrying: float = 0.5  # of passing over a state
     filler: float = 0.2  # the gain of a step of speech in a filler; the best of wrong texts gains about as much
-    edge: float = 5.0  # of each end of a filler, or of a run of skipped words
-    in_phrase: float = 4.0  # more for that, where the text has no break
+    edge: float = 3.5  # of each end of a filler, or of a run of skipped words
+    in_phrase: float = 7.0  # more for that, where the text has no break
     in_sound: float = 8.0  # and where the sound has no pause
     dropping: float = 25.0  # of a run of skipped words
     skipping: float = 0.1  # of each of its words

@@ -32,9 +32,9 @@ _SLACK = 0.5  # deviations that each phone's confidence may fall short by
 # Limits in deviations, for a word that stands alone, and their rise for ten times the words, which have more chances.
 _POOR_FIT, _ODD_TIMING = (2.2, 2.6), (2.9, 4.0)
 _PAUSE_SLACK, _SPARE_FRAMES = 0.15, 12.0  # how far a pause's confidence may fall short; and that beyond it, in frames
-_SHORTEST_FILLER = 0.18  # seconds
+_SHORTEST_FILLER = 0.22  # seconds
 # A word was probably not said if it has so many phones, which on average have fewer frames and fall further short.
-_FEWEST_PHONES, _SQUEEZED, _UNSAID = 3, 4.5, 0.68
+_FEWEST_PHONES, _SQUEEZED, _UNSAID = 4, 4.5, 0.62
 _MOST_WORDS = 400  # in a cell of a table
 _ORDINARY_PAUSE = 0.8  # the confidence that a pause with a breath or a click in it still gets
 
