@@ -137,17 +137,23 @@ def _row(
     )
 
 
-def _places(stretch: Stretch, cues: _Cues, words: list[Label], lexicon: Lexicon) -> Iterator[Verdict]:
-    times, firsts = stretch.times(), np.array([first for first, _, _ in stretch.word_spans(lexicon)], int)
+def _is_filler(stretch: Stretch) -> Array:
+    return (stretch.phones.phone == NOISE) & (stretch.phones.word == SILENCE)
+
+
+def _stray_sounds(stretch: Stretch, cues: _Cues) -> Iterator[Verdict]:
+    times = stretch.times()
     for at in np.flatnonzero(cues.spare > _SPARE_FRAMES).tolist():
         problem = f"about {cues.spare[at] * SHIFT_SECONDS:.1f} s of sound is not in the transcript"
         yield _row(stretch, times[at], times[at + 1], float(stretch.confidences[at]), problem, ())
-    for at in np.flatnonzero((stretch.phones.phone == NOISE) & (stretch.phones.word == SILENCE)).tolist():
+    for at in np.flatnonzero(_is_filler(stretch)).tolist():
         if times[at + 1] - times[at] >= _SHORTEST_FILLER:
             problem = f"{times[at + 1] - times[at]:.1f} s of speech is not in the transcript"
             yield _row(stretch, times[at], times[at + 1], 0.0, problem, ())
-    if not words:
-        return
+
+
+def _doubtful_words(stretch: Stretch, cues: _Cues, words: list[Label], lexicon: Lexicon) -> Iterator[Verdict]:
+    firsts = np.array([first for first, _, _ in stretch.word_spans(lexicon)], int)
     if not np.any(stretch.phones.phone > NOISE) and not all(is_note(word.text) for word in words):
         yield _row(stretch, words[0].start, words[-1].end, 0.0, "none of its words is in the lexicon", words)
     poor_fit, odd_timing = (least + rise * np.log10(len(words)) for least, rise in (_POOR_FIT, _ODD_TIMING))
@@ -163,11 +169,17 @@ def _places(stretch: Stretch, cues: _Cues, words: list[Label], lexicon: Lexicon)
         yield _row(stretch, own[0].start, own[-1].end, float(np.mean([w.confidence for w in own])), problem, own)
 
 
+def _places(stretch: Stretch, cues: _Cues, words: list[Label], lexicon: Lexicon) -> list[Verdict]:
+    """A sound among doubtful words is a part of their problem."""
+    doubtful = list(_doubtful_words(stretch, cues, words, lexicon)) if words else []
+    sounds = (row for row in _stray_sounds(stretch, cues) if not any(o.start <= row.start < o.end for o in doubtful))
+    return sorted([*doubtful, *sounds], key=lambda place: place.confidence)
+
+
 def _confidence(stretch: Stretch, frames: Array, cues: _Cues) -> float:
     """The mean over frames of speech. Speech that the transcript leaves out counts as 0."""
     known = stretch.phones.phone > NOISE
-    filler = (stretch.phones.phone == NOISE) & (stretch.phones.word == SILENCE)
-    total = frames[known | filler].sum() + cues.spare.sum()
+    total = frames[known | _is_filler(stretch)].sum() + cues.spare.sum()
     return float(frames[known] @ stretch.confidences[known] / total) if total else float(not stretch.utterance.words)
 
 
@@ -197,7 +209,7 @@ def judge(stretches: Sequence[Stretch], lexicon: Lexicon) -> Verdicts:
         if stretch.item:
             words, frames, cues = next(judged)
             whole = _row(stretch, times[0], times[-1], _confidence(stretch, frames, cues), "", words)
-            found = sorted(_places(stretch, cues, words, lexicon), key=lambda place: place.confidence)
+            found = _places(stretch, cues, words, lexicon)
         else:
             whole = _row(stretch, times[0], times[-1], 0.0, stretch.failure, ())
             found = [whole._replace(text=text)]
