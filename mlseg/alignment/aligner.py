@@ -32,6 +32,7 @@ from mlseg.search.passes import Result, prepare_alignment, run_pass
 _TAKEN_ON_TRUST = 3000  # frames; without confidences, the transcript of a shorter utterance is not checked
 _NEIGHBOURS, _ABOVE_NEIGHBOURS = 4, 0.12  # words on each side; how far a word's confidence may exceed their mean
 _BETTER_WITHOUT = 0.7  # in the sum of the phones' confidences
+_SHORTEST_FILLER = 8  # frames; a shorter one is a click, and is labelled as a pause
 _BATCH_FRAMES = 20_000
 _NOISE_WIDENING = 6  # a path through spoken noise falls behind those that misuse the next words, until they run out
 _TRUSTED_FRAMES = 2000  # of a speaker's speech; a transform made from less can make a wrong transcript fit
@@ -69,13 +70,18 @@ class Stretch(NamedTuple):
         ends = np.flatnonzero(self.phones.word >= 0) + 1
         return [(a, b, next(words)) for a, b in pairwise([0, *ends.tolist()]) if self.phones.word[b - 1] > 0]
 
+    def fillers(self) -> Array:
+        """For each phone, whether it is a sound that the transcript lacks."""
+        return (self.phones.phone == NOISE) & (self.phones.word == SILENCE)
+
     def labels(self, lexicon: Lexicon) -> tuple[list[Label], list[Label]]:
         """Words and phones."""
         times, scores = self.times(), self.confidences.tolist()
         spans = self.word_spans(lexicon)
         trust = _word_confidences([sum(scores[a:b]) for a, b, _ in spans], [b - a for a, b, _ in spans])
         words = [Label(times[a], times[b], word, own) for (a, b, word), own in zip(spans, trust, strict=True)]
-        spoken = [(at, phone) for at, phone in enumerate(self.phones.phone.tolist()) if phone != SILENCE]
+        clicks = self.fillers() & (self.phones.frames < _SHORTEST_FILLER)
+        spoken = [(at, int(self.phones.phone[at])) for at in np.flatnonzero((self.phones.phone != SILENCE) & ~clicks)]
         return words, [Label(times[at], times[at + 1], lexicon.phones[phone], scores[at]) for at, phone in spoken]
 
 

@@ -137,16 +137,12 @@ def _row(
     )
 
 
-def _is_filler(stretch: Stretch) -> Array:
-    return (stretch.phones.phone == NOISE) & (stretch.phones.word == SILENCE)
-
-
 def _stray_sounds(stretch: Stretch, cues: _Cues) -> Iterator[Verdict]:
     times = stretch.times()
     for at in np.flatnonzero(cues.spare > _SPARE_FRAMES).tolist():
         problem = f"about {cues.spare[at] * SHIFT_SECONDS:.1f} s of sound is not in the transcript"
         yield _row(stretch, times[at], times[at + 1], float(stretch.confidences[at]), problem, ())
-    for at in np.flatnonzero(_is_filler(stretch)).tolist():
+    for at in np.flatnonzero(stretch.fillers()).tolist():
         if times[at + 1] - times[at] >= _SHORTEST_FILLER:
             problem = f"{times[at + 1] - times[at]:.1f} s of speech is not in the transcript"
             yield _row(stretch, times[at], times[at + 1], 0.0, problem, ())
@@ -179,7 +175,7 @@ def _places(stretch: Stretch, cues: _Cues, words: list[Label], lexicon: Lexicon)
 def _confidence(stretch: Stretch, frames: Array, cues: _Cues) -> float:
     """The mean over frames of speech. Speech that the transcript leaves out counts as 0."""
     known = stretch.phones.phone > NOISE
-    total = frames[known | _is_filler(stretch)].sum() + cues.spare.sum()
+    total = frames[known | stretch.fillers()].sum() + cues.spare.sum()
     return float(frames[known] @ stretch.confidences[known] / total) if total else float(not stretch.utterance.words)
 
 
