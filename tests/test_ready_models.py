@@ -3,6 +3,7 @@
 # ruff: noqa: RUF001
 
 import csv
+import itertools
 import shutil
 
 import numpy as np
@@ -11,12 +12,14 @@ import soundfile
 import soxr
 from samples import write
 
-from mlseg import stages
+from mlseg import MlsegError, stages
 from mlseg.corpus.synthetic import LEXICON
 from mlseg.formats.datadir import read_data
+from mlseg.language.lexicon import Lexicon
 from mlseg.language.phonetics import ARPABET
 from mlseg.model.model import read_model, write_model
 from mlseg.model.ready import read_ready_model
+from mlseg.model.ready_words import ready_for
 from mlseg.runtime.settings import bundled
 
 NUMERALS = dict(zip(LEXICON, "8 5 4 9 Oh, 1 7 6 3 2 0".split(), strict=True))  # noqa: SIM905
@@ -168,3 +171,17 @@ def test_a_note_is_no_cause_for_a_warning(run, said, tmp_path):
     write(lay_out(tmp_path / "in", said[:1]) / f"{said[0].id}.txt", " ".join([*said[0].words, "[laughs]"]))
     assert "no pronunciation" not in run("align", tmp_path / "in", "english", tmp_path / "out").output
     assert (tmp_path / "out/align.missing").read_text() == "[laughs] 1\n"
+
+
+@pytest.mark.parametrize(("count", "own_labels"), [(100, True), (2000, False)])
+def test_a_script_of_many_signs_gets_a_model_of_bounded_size(count, own_labels):
+    signs = [chr(0x4E00 + 7 * number) for number in range(count)]
+    model, new = ready_for("any", [signs], None)
+    assert len(model.parameters.state) < 4000 and len(new.missing) < count / 20
+    assert (signs[0] in model.lexicon.phones) == own_labels and signs[0] in model.lexicon.words
+
+
+def test_a_lexicon_with_no_spaces_between_its_phones_is_refused():
+    words = ["".join(letters) for letters in itertools.product("ptkmnsaeiou", repeat=3)]
+    with pytest.raises(MlsegError, match="put spaces between"):
+        ready_for("any", [words], Lexicon.from_entries((word, (word,), 1.0) for word in words))

@@ -12,6 +12,7 @@ from mlseg.language.spelling import missing_words, spelt_lexicon
 from mlseg.language.tokens import SILENCE_MARKERS, is_note
 
 _LONGEST_GROUP = max(map(len, DIGRAPHS))
+_MOST_SIGNS = 300  # more than a syllabary has
 _LONE_Y_SHARE = 1 / 3  # a glide nearly always has a vowel beside it, and a vowel seldom has
 
 
@@ -61,12 +62,25 @@ def _grouped(letters: Sequence[str], sounds: dict[str, Sound], digraphs: bool) -
     return tuple(phones)
 
 
+def _divided_signs(names: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """The sounds of each character, if there are too many characters for each to have states of its own."""
+    if len(names) <= _MOST_SIGNS:
+        return {}
+    signs = zip(names, sounds_of(names, True), strict=True)
+    return {
+        name: tuple(map("".join, sound.segments))
+        for name, sound in signs
+        if sound.segments and unicodedata.category(name[0]) == "Lo"
+    }
+
+
 def _spelt(sentences: Sequence[Sequence[str]]) -> list[Entry]:
     """Words with no letter that can be read, such as numerals, are left out."""
     lexicon = spelt_lexicon(sentences)
     sounds, digraphs = read_sounds(lexicon, True), not is_ipa(lexicon.phones)
     grouped = [(word, _grouped(letters, sounds, digraphs)) for word, letters, _ in lexicon.entries()]
-    return [(word, phones, 1.0) for word, phones in grouped if phones]
+    divided = _divided_signs(sorted({phone for _, phones in grouped for phone in phones}))
+    return [(word, sum((divided.get(each, (each,)) for each in phones), ()), 1.0) for word, phones in grouped if phones]
 
 
 def _only_used(lexicon: Lexicon, sentences: Sequence[Sequence[str]]) -> list[Entry]:

@@ -18,6 +18,7 @@ from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
 from mlseg.model.tree import FIRST_SPEECH_PHONE, LEFT, PLACE, PLACES, RIGHT, Tree
 from mlseg.model.weights import without_network
+from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 
 # These two were fitted to the human marks of every other VoxAngeles language; see docs/ready.md.
@@ -25,6 +26,9 @@ _ONE_FRAME_COST = 8.0  # keeps a phone that fits poorly from being squeezed out
 _SLOPE_KEPT = 0.5  # the donor's trajectories are those of running speech, in another language
 
 _LOOSENING = 0.5  # how far durations and transitions are drawn towards a flat distribution
+# Each state takes memory for all its contexts. Past this many states of foreign phones, they ignore context.
+_MOST_IN_CONTEXT = 270
+MOST_PHONES = 1000
 _FLAT_TRANSITIONS = np.array([0.5, 0.5, 0.0])
 
 _Contexts = tuple[int, ...]  # for each subject of a question, the answers that are still possible, as bits
@@ -82,7 +86,11 @@ class _TreeBuilder:
         self._made: list[list[int]] = []
         self.states: list[_State] = []
         units = [(like, loan.is_foreign) for loan in loans for like in loan.units]
-        roots = [self._copy(self._roots[own[0][0]], self._everywhere, unit, *own) for unit, own in enumerate(units)]
+        links = [self._roots[like[0]] for like, _ in units]
+        if len(foreign := [unit for unit, (_, is_foreign) in enumerate(units) if is_foreign]) > _MOST_IN_CONTEXT:
+            for unit in foreign:
+                links[unit] = ~next(self._leaves(links[unit], self._everywhere))
+        roots = [self._copy(links[unit], self._everywhere, unit, *own) for unit, own in enumerate(units)]
         self.tree = Tree(
             np.cumsum([0, *(len(loan.units) for loan in loans)]).astype(np.int32),
             np.array(roots, np.int32),
@@ -188,6 +196,11 @@ def borrow(donor: Model, lexicon: Lexicon, sounds: Mapping[str, Sound], in_words
     A phone is borrowed by what `sounds` says of it. If it is not there, it is the donor's phone of that name, or is
     read from its name. Without `in_words`, every phone is taken to be in the middle of a word.
     """
+    if (count := len(lexicon.phones)) > MOST_PHONES:
+        raise MlsegError(
+            f"the words have {count} different phones, such as {lexicon.phones[-1]}, but the most is {MOST_PHONES}; "
+            "put spaces between the phones of a pronunciation"
+        )
     names = donor.lexicon.phones
     index = {name: number for number, name in enumerate(names) if name not in sounds or number < FIRST_SPEECH_PHONE}
     read = dict(zip(lexicon.phones, sounds_of(lexicon.phones), strict=True)) | dict(sounds)
