@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import soundfile
 
+from mlseg.alignment.conventions import default_conventions
 from mlseg.alignment.landmark_training import Batch, boundary_loss
 from mlseg.alignment.landmarks import KINDS, kinds_of, read_landmarks
 from mlseg.alignment.learning import fit_weights
 from mlseg.alignment.placing import TRUST, Candidates, in_order
-from mlseg.alignment.sharpening import _cut
+from mlseg.alignment.sharpening import Passage, _cut, as_phones, place
 from mlseg.corpus.synthetic import random_voice
 from mlseg.features.fine_spectra import BANDS, STEP, fine_spectra
 from mlseg.formants.rules import SILENCE, apply_rules, rule_for
@@ -124,12 +125,12 @@ def test_the_gradients_of_the_boundary_loss():
     slopes = np.empty_like(terms)
     value, by_cue = boundary_loss(batch, terms, slopes, cues)
     for array, gradient in ((cues, by_cue), (terms, slopes.copy())):
-        for place in np.ndindex(array.shape):
-            array[place] += 1e-6
+        for at in np.ndindex(array.shape):
+            array[at] += 1e-6
             assert (boundary_loss(batch, terms, slopes, cues)[0] - value) / 1e-6 == pytest.approx(
-                gradient[place], abs=1e-4
+                gradient[at], abs=1e-4
             )
-            array[place] -= 1e-6
+            array[at] -= 1e-6
 
 
 def test_regression_finds_each_context_and_is_not_led_by_slips():
@@ -201,3 +202,17 @@ def test_what_cannot_be_learnt_from_is_named(run, spoken, corrected, tmp_path):
     assert "16 phones" in refusal(few)
     write_textgrid(few / "10.TextGrid", 0, {"notes": [(0, 2, "a whole sentence")]})
     assert "10.TextGrid" in refusal(few) and not (tmp_path / "out").exists()
+
+
+def test_a_phone_is_in_doubt_if_it_leaves_sound_in_the_pause_after_it(tmp_path):
+    marks = record(tmp_path, 1)["phones"][:2]
+    samples = 32768 * soundfile.read(tmp_path / "1.wav", dtype="float32")[0][: round(16000 * marks[1][1])]
+    tail = np.random.default_rng(0).normal(0, 3, 8000).astype(np.float32)
+    times = np.array([0, marks[0][0], marks[1][0], marks[1][1], marks[1][1] + 0.5])
+    pause, *phones = as_phones(["", *(phone for *_, phone in marks)])
+    doubts = []
+    for gain in (1, 100):
+        tail[4000:5000] *= gain
+        passage = Passage(np.append(samples, tail), [pause, *phones, pause], times)
+        doubts.append(place(default_conventions(), passage).doubts)
+    assert doubts[1][2] > doubts[0][2] + 2 and doubts[1][1] == pytest.approx(doubts[0][1], abs=0.3)

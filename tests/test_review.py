@@ -74,7 +74,8 @@ def test_the_worst_come_first_until_they_are_corrected(run, aligned, tmp_path):
 
     before = places(aligned)
     assert (before[0]["recording"], before[0]["kind"]) == ("r3", "suspect")
-    assert before[1]["recording"] == "r3" and before[1]["confidence"] < before[-1]["confidence"]
+    judged = [place["confidence"] for place in before if place["confidence"] is not None]  # a filler has none
+    assert before[1]["recording"] == "r3" and before[1]["confidence"] < judged[-1]
     assert "corrected" not in {place["kind"] for place in before}
     assert places(tmp_path / "recordings", "--textgrids", aligned / "textgrids") == before
 

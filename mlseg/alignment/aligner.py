@@ -59,6 +59,7 @@ class Stretch(NamedTuple):
     edges: Array  # (phones + 1,) frames; they may be fractions once they have been sharpened
     confidences: Array  # (phones,); not numbers if they were not asked for
     failure: str = ""
+    doubts: Array | None = None  # (phones,) how uncertain their edges are, if they have been sharpened
 
     def times(self) -> list[float]:
         """The edges, as seconds into the recording."""

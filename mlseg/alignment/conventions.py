@@ -23,6 +23,7 @@ CONVENTIONS_FILE = "conventions.npz"
 TERMS = 3  # see `terms_of`
 
 _LONGEST = 40.0  # frames of a phone that count towards the balance
+_ANY_DISTANCE = 1e6  # a reach that prefers no candidate to another
 _SEMIVOWELS = ("glide", "lateral", "rhotic")
 _STOPS = ("voiceless stop", "voiced stop", "affricate")
 _FRICATIVES = ("voiceless fricative", "voiced fricative")
@@ -114,12 +115,22 @@ class Conventions:
             row += sum(self.learnt.get(context, 0) for context in contexts_of(*pair))
         return weights
 
+    def _scored(self, cues: Array, phones: Sequence[Phone], edges: Array) -> tuple[Candidates, Array, Array]:
+        """The candidates for each inner edge, their scores, and its reach."""
+        kinds, candidates = np.array([phone.kind for phone in phones]), Candidates.between(edges)
+        pairs = kinds[:-1], kinds[1:]
+        return candidates, candidates.scores(cues, self.landmarks.weights[pairs]), self._by_kinds["reach"][pairs]
+
+    def spreads(self, cues: Array, phones: Sequence[Phone], edges: Array, placed: Array) -> Array:
+        """How far each inner edge is expected to be from where it was `placed`, going by the landmarks alone."""
+        candidates, scores, reaches = self._scored(cues, phones, edges)
+        posteriors = candidates.posteriors(scores, np.full_like(reaches, _ANY_DISTANCE))
+        return (posteriors * np.abs(candidates.frames - placed[1:-1, None])).sum(1)
+
     def medians(self, cues: Array, phones: Sequence[Phone], edges: Array) -> Array:
         """The landmark of each inner edge."""
-        kinds, candidates = np.array([phone.kind for phone in phones]), Candidates.between(edges)
-        scores = candidates.scores(cues, self.landmarks.weights[kinds[:-1], kinds[1:]])
-        medians = candidates.medians(candidates.posteriors(scores, self._by_kinds["reach"][kinds[:-1], kinds[1:]]))
-        return in_order(medians, edges)[1:-1]
+        candidates, scores, reaches = self._scored(cues, phones, edges)
+        return in_order(candidates.medians(candidates.posteriors(scores, reaches)), edges)[1:-1]
 
     def place(self, cues: Array, phones: Sequence[Phone], edges: Array) -> Array:
         """New edges for consecutive phones, in frames of the cues. The first and last stay."""

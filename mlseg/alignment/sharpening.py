@@ -24,6 +24,10 @@ PAUSE = Phone("", KINDS.index("pause"))
 
 _PADDING = 12  # frames of quiet that are heard beyond each end
 _SHORTEST_PAUSE = 3.0  # frames; a shorter one is closed up
+_FADING, _LATEST = 4, 100  # frames after a phone, between which sound in a pause counts against it
+# How far a band must be above its background to be heard (10 dB), and the weight of such sound. These two were chosen
+# with the human marks of every other VoxAngeles language.
+_AUDIBLE, _LEFT_OVER = 0.8, 1.1
 
 
 def as_phones(names: Sequence[str]) -> list[Phone]:
@@ -57,22 +61,42 @@ def frames_of(times: Array) -> Array:
     return times / STEP + _PADDING
 
 
-def place(conventions: Conventions, passage: Passage) -> Array:
-    """The passage's new times."""
+class Placed(NamedTuple):
+    times: Array
+    doubts: Array  # for each phone, how uncertain its edges are
+
+
+def _doubts(spectra: Array, edges: Array, is_pause: Array, spreads: Array) -> Array:
+    """A phone is in doubt if its edges could as well be elsewhere, or if it leaves sound in the pause after it.
+
+    That sound is often the phone's own: a late release, or a faint last vowel.
+    """
+    background = np.partition(spectra[_PADDING:-_PADDING], rank := (len(spectra) - 2 * _PADDING) // 10, axis=0)[rank]
+    doubts = np.sqrt(np.maximum(spreads[:-1], spreads[1:]))
+    for at in np.flatnonzero(~is_pause[:-1] & is_pause[1:]):
+        pause = spectra[round(edges[at + 1]) + _FADING : round(min(edges[at + 2], edges[at + 1] + _LATEST))]
+        doubts[at] += _LEFT_OVER * np.log1p((pause - background - _AUDIBLE).clip(0).mean(1).sum())
+    return doubts
+
+
+def place(conventions: Conventions, passage: Passage) -> Placed:
     spectra, phones, edges = passage.padded()
     is_pause = np.array([phone == PAUSE for phone in phones])
     # An end stays if its phone is a pause already, or if other speech lies right beyond it.
     first, last = (int(is_pause[at] or not free) for at, free in zip((1, -2), passage.open_ends, strict=True))
     own = slice(first, len(edges) - last)
-    moved, cues = edges.copy(), conventions.landmarks.cues(spectra)
+    moved, spreads, cues = edges.copy(), np.zeros(len(edges)), conventions.landmarks.cues(spectra)
     if len(edges[own]) > 2:
-        moved[own] = conventions.place(cues, phones[first : len(phones) - last], edges[own])
+        inner = phones[first : len(phones) - last]
+        moved[own] = conventions.place(cues, inner, edges[own])
+        spreads[own][1:-1] = conventions.spreads(cues, inner, edges[own], moved[own])
     moved = moved.clip(edges[1], edges[-2])
     for at in np.flatnonzero(is_pause & (np.diff(moved) < _SHORTEST_PAUSE)):
         ends = moved[at : at + 2]
         ends[:] = edges[1] if ends[0] <= edges[1] else edges[-2] if ends[1] >= edges[-2] else ends.mean()
     times = (moved[1:-1] - _PADDING) * STEP
-    return times if np.all(np.diff(times)[~is_pause[1:-1]] > 0.001) else passage.times
+    has_lengths = np.all(np.diff(times)[~is_pause[1:-1]] > 0.001)
+    return Placed(times if has_lengths else passage.times, _doubts(spectra, moved, is_pause, spreads)[1:-1])
 
 
 def _cut(blocks: Iterator[Samples], spans: Iterable[tuple[int, int]]) -> Iterator[Samples]:
@@ -105,14 +129,15 @@ def passages(stretches: Sequence[Stretch], phones: Sequence[Phone], audio: Audio
         yield Passage(np.asarray(heard), own[at], times[at] - times[at][0], ends) if len(heard) else None
 
 
-def _place_any(conventions: Conventions, passage: Passage | None) -> Array | None:
+def _place_any(conventions: Conventions, passage: Passage | None) -> Placed | None:
     return passage and place(conventions, passage)
 
 
-def _with_times(stretch: Stretch, times: Array | None) -> Stretch:
-    if times is None:
+def _as_placed(stretch: Stretch, placed: Placed | None) -> Stretch:
+    if placed is None:
         return stretch
-    return stretch._replace(edges=frames_at(times + seconds(stretch.first + stretch.edges[0])) - stretch.first)
+    edges = frames_at(placed.times + seconds(stretch.first + stretch.edges[0])) - stretch.first
+    return stretch._replace(edges=edges, doubts=placed.doubts)
 
 
 def sharpened(
@@ -136,4 +161,4 @@ def sharpened(
     placed = workers.map(partial(_place_any, conventions), tasks())
     for first in placed:
         stretches = waiting.popleft()
-        yield list(map(_with_times, stretches, [first, *islice(placed, len(stretches) - 1)]))
+        yield list(map(_as_placed, stretches, [first, *islice(placed, len(stretches) - 1)]))

@@ -22,7 +22,7 @@ from mlseg.model.frontend import split_at
 from mlseg.runtime.jit import Array
 
 # The limits were set so that few right transcripts are flagged: of LibriSpeech's training speakers, clean and in noise;
-# of AN4's; and, with an English model, of Mboshi's and of half of VoxAngeles's languages. No human marks were used.
+# of AN4's; and, with an English model, of Mboshi's and of half of VoxAngeles's languages.
 _PRIOR_PHONES = 8.0  # at the overall mean, which are counted in the mean of each phone and speaker
 _LEAST_EXPECTED = 0.68  # no speaker's mean confidence is taken to be lower; wrong transcripts get about 0.5
 _USUAL_FRAMES, _MOST_FRAMES = 8, 24  # a phone's evidence grows as the root of its length, up to this
@@ -31,6 +31,7 @@ _WIDENING = 1.4  # of the deviation of confidences, which are far from Gaussian
 _SLACK = 0.5  # deviations that each phone's confidence may fall short by
 # Limits in deviations, for a word that stands alone, and their rise for ten times the words, which have more chances.
 _POOR_FIT, _ODD_TIMING = (2.2, 2.6), (2.9, 4.0)
+_UNCERTAIN = 4.8, 3.0  # the same for sharpening's doubts; the first alone was chosen with that half's human marks
 _PAUSE_SLACK, _SPARE_FRAMES = 0.15, 12.0  # how far a pause's confidence may fall short; and that beyond it, in frames
 _SHORTEST_FILLER = 0.22  # seconds
 # A word was probably not said if it has so many phones, which on average have fewer frames and fall further short.
@@ -152,15 +153,18 @@ def _doubtful_words(stretch: Stretch, cues: _Cues, words: list[Label], lexicon: 
     firsts = np.array([first for first, _, _ in stretch.word_spans(lexicon)], int)
     if not np.any(stretch.phones.phone > NOISE) and not all(is_note(word.text) for word in words):
         yield _row(stretch, words[0].start, words[-1].end, 0.0, "none of its words is in the lexicon", words)
-    poor_fit, odd_timing = (least + rise * np.log10(len(words)) for least, rise in (_POOR_FIT, _ODD_TIMING))
+    limits = _POOR_FIT, _ODD_TIMING, _UNCERTAIN
+    poor_fit, odd_timing, uncertain = (least + rise * np.log10(len(words)) for least, rise in limits)
     spoken = stretch.phones.phone > NOISE
     count, frames, shortfall = np.add.reduceat([spoken, stretch.phones.frames * spoken, cues.shortfall], firsts, axis=1)
     poor = (count >= _FEWEST_PHONES) & (frames < _SQUEEZED * count) & (shortfall > _UNSAID * count)
     for begin, end in _poor_runs(cues.misfit, poor_fit):
         poor[np.searchsorted(firsts, begin, "right") - 1 : np.searchsorted(firsts, end)] = True
     odd = np.maximum.reduceat(cues.oddness, firsts) > odd_timing
-    for first, last in spans_of(poor | odd):
-        own, fault = words[first:last], "a poor fit to the sound" if poor[first:last].any() else "unusual timing"
+    doubts = np.maximum.reduceat(spoken * (0 if stretch.doubts is None else stretch.doubts), firsts)
+    faults = {"a poor fit to the sound": poor, "unusual timing": odd, "uncertain boundaries": doubts > uncertain}
+    for first, last in spans_of(np.any(list(faults.values()), axis=0)):
+        own, fault = words[first:last], next(name for name, has in faults.items() if has[first:last].any())
         problem = f"the word {own[0].text} has {fault}" if len(own) == 1 else f"{len(own)} words have {fault}"
         yield _row(stretch, own[0].start, own[-1].end, float(np.mean([w.confidence for w in own])), problem, own)
 

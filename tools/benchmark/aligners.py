@@ -11,10 +11,10 @@ import sys
 from pathlib import Path
 
 import click
-from _shared import EXISTING, MLSEG, OUTPUT, header, row, run
+from _shared import EXISTING, MLSEG, OUTPUT, header, read_rows, row, run
 
 SPHINX = sys.executable, Path(__file__).with_name("_sphinx.py")
-HOUR = 3600
+HOUR, GROSS = 3600, 100  # s, and ms
 
 
 def write_extra_words(folder, out):
@@ -27,6 +27,16 @@ def write_extra_words(folder, out):
     }
     out.mkdir(parents=True, exist_ok=True)
     (out / "extra.dict").write_text("".join(f"{word} {re.sub('[012]', '', own)}\n" for word, own in entries.items()))
+
+
+def print_suspects(recordings, aligned):
+    from _marks import errors, read_ctms
+
+    tiers, flagged = read_ctms(aligned), {each["recording"] for each in read_rows(aligned / "suspects.csv")}
+    verdicts = [(errors([each], *tiers)[1][0].max(initial=0) > GROSS, each.name in flagged) for each in recordings]
+    bad, good = ([is_flagged for is_bad, is_flagged in verdicts if is_bad == kind] for kind in (True, False))
+    counts = f"{sum(bad)} of {len(bad)} with an error over {GROSS} ms, and {sum(good)} of the other {len(good)}"
+    print(f"Suspects in this half: {counts}", file=sys.stderr)
 
 
 def accuracy(corpus, fitted, work):
@@ -46,6 +56,7 @@ def accuracy(corpus, fitted, work):
     show("mlseg", align_half(corpus, recordings, work / "default"))
     show("mlseg, `--no-sharpen`", align_half(corpus, recordings, work / "plain", sharpen=False))
     if not is_timit(corpus):
+        print_suspects(recordings, work / "default/aligned")
         return
     copy_out(teachers := read_half(corpus, not fitted), corrected := work / "corrected", [".flac"])
     for name, audio, words, phones in teachers:
