@@ -238,6 +238,11 @@ def test_vowels_measures_corrections_and_keeps_them(run, trained, tmp_path, capl
     assert corrected(tmp_path / "t.csv") == [edited]
     run("measure", out, tmp_path / "all.csv")
     assert table(tmp_path / "all.csv") == table(out / "vowels.csv") and "it lacks" not in caplog.text
+    assert f"did not use: `AW2` at {edited[0]:.2f} s" in caplog.text
+    shutil.copy(grids / "a.TextGrid", copy := grids / "a_corrected.TextGrid")
+    run("measure", out, tmp_path / "all.csv")
+    assert "a_corrected.TextGrid: this is not used" in caplog.text
+    copy.unlink()
     (rec / "c.txt").write_text(f"{text} {min({'ONE', 'TWO', 'FOUR', 'SIX', 'NINE'} - set(text.split()))}")
     run("vowels", rec, trained / "model", out)
     assert "c.eaf: it lacks" in caplog.text

@@ -29,7 +29,8 @@ mv work/final moved
 venv/bin/mlseg transcribe moved "$audio" | grep .
 
 mkdir talk && cp "$audio" talk/talk.wav && head -n 1 work/data/test/text | cut -d ' ' -f 2- > talk/talk.txt
-HF_HUB_OFFLINE=1 venv/bin/mlseg vowels talk/talk.wav english aligned
-[ "$(wc -l < aligned/vowels.csv)" -gt 3 ] || { echo "Error: the ready model measured no vowels" >&2; exit 1; }
+venv/bin/mlseg align talk/talk.wav english aligned
+venv/bin/mlseg measure aligned vowels.csv
+[ "$(wc -l < vowels.csv)" -gt 3 ] || { echo "Error: the ready model measured no vowels" >&2; exit 1; }
 venv/bin/mlseg review aligned review.html
 echo "The installed package works."

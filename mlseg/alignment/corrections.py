@@ -8,9 +8,11 @@ from pathlib import Path
 from mlseg.formats.phone_tiers import SpeakerTiers, Tiers, named_phone_tiers
 from mlseg.formats.textgrid import Interval
 from mlseg.language.tokens import compose
+from mlseg.language.vowels import without_prosody
 from mlseg.runtime.once import notice
 
 _WORD_STEP, _PHONE_STEP = 1.0, 0.05  # seconds within which the same label counts as the same token
+_SLIPS_LISTED = 5
 
 
 def _read_ctm(path: Path) -> dict[str, list[Interval]]:
@@ -34,6 +36,13 @@ class LastAlignments:
 
     def __init__(self) -> None:
         self._ctm = functools.cache(_read_ctm)
+        self._labels: dict[Path, set[str]] = {}
+
+    def _is_new(self, out: Path, label: str) -> bool:
+        if out not in self._labels:
+            written = {text for own in self._ctm(out / "phones.ctm").values() for _, _, text in own}
+            self._labels[out] = set(map(without_prosody, written))
+        return bool(self._labels[out]) and without_prosody(label) not in self._labels[out]
 
     def compare(
         self, out: Path, name: str, grid: Path, speakers: Mapping[str, SpeakerTiers]
@@ -44,9 +53,12 @@ class LastAlignments:
             notice(
                 "corrections that lack words",
                 f"{grid}: it lacks {len(missing)} of the transcript's words, from `{missing[0][2]}` at "
-                f"{missing[0][0]:.2f} s, so they are not measured; if they are new, add them to it, or move it away "
-                "and align again",
+                f"{missing[0][0]:.2f} s, and is used as it stands; add them to it, or move it away and align again",
             )
+        phones = sorted(phone for tiers in speakers.values() for phone in tiers.phones)
+        if slips := [f"`{text}` at {start:.2f} s" for start, _, text in phones if self._is_new(out, text)]:
+            listed = ", ".join(slips[:_SLIPS_LISTED]) + " and others" * (len(slips) > _SLIPS_LISTED)
+            notice("new labels", f"{grid}: it has labels that the aligner did not use: {listed}")
         aligned, compared = self._ctm(out / "phones.ctm").get(name, ()), {}
         for speaker, tiers in speakers.items():
             relabelled = {phone[:2] for phone in _unlike(tiers.phones, aligned, _PHONE_STEP)}

@@ -205,6 +205,9 @@ def aligned_pairs(out: Path, source: Path | None = None) -> list[Pair]:
     Those are corrected ones in `out`; or else a TextGrid with phones beside the recording; or else what `align` wrote.
     """
     pairs, place, aligned = [], source and Place.of(source, out), _Aligned(out)
+    ours = {out / grid_name(name) for name in aligned.recordings}
+    for path in sorted(set(out.glob("textgrids/[!.]*.[Tt]ext[Gg]rid")) - ours) if ours else ():
+        notice("unused TextGrids", f"{path}: this is not used; save corrections under the name that `align` gave")
     for name, each in aligned.recordings.items():
         if each.has_rows and each.turns and (not place or (each.source and each.source.matches(place))):
             audio = aligned.audio(name)

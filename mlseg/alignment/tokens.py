@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from mlseg.formats.datadir import Utterance
@@ -12,6 +12,7 @@ from mlseg.language.vowels import is_syllabic_consonant, marked_stress
 
 PAUSE = "<sil>"
 _TOUCHING = 0.002  # seconds between two marks that were meant as one
+_BRIEF_PAUSE = 0.2  # seconds
 
 
 class Token(NamedTuple):
@@ -31,6 +32,12 @@ class Token(NamedTuple):
     syllable: int | None  # counting from 1 in the word; a consonant has none
     syllables: int | None
     overlap: bool  # whether someone else is speaking
+
+
+def _talk(phones: Sequence[Interval]) -> list[Interval]:
+    """The phones and the brief pauses between them, which an aligner puts where another voice drowns this one."""
+    pauses = [(before[1], after[0], "") for before, after in pairwise(phones)]
+    return [*phones, *(pause for pause in pauses if 0 < pause[1] - pause[0] < _BRIEF_PAUSE)]
 
 
 class _Spans:
@@ -91,7 +98,7 @@ def list_tokens(
 ) -> Iterator[Token]:
     """Every phone of every speaker. Where the `utterances` are not known, the recording counts as one."""
     for speaker, tiers in speakers.items():
-        others = _Spans(sorted(phone for name, own in speakers.items() if name != speaker for phone in own.phones))
+        others = _Spans(sorted(span for name, own in speakers.items() if name != speaker for span in _talk(own.phones)))
         spoken = [each for each in utterances if each.speaker == speaker] or utterances
         turns = sorted((each.start, each.end or float("inf"), each.id) for each in spoken)
         in_turn, scores = _Spans(turns), {(start, end): _number(text) for start, end, text in tiers.confidences}

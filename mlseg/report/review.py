@@ -56,7 +56,7 @@ def _summary(shown: Sequence[Doubt], doubts: Sequence[Doubt], unread: int) -> st
         return f"{own:,} of {total:,}" if own < total else f"{total:,}" if total else ""
 
     counts = {
-        "Places, worst first": count(lambda _: True),
+        "Words and places on the page, worst first": count(lambda _: True),
         "Suspect": count(lambda doubt: doubt.is_suspect),
         "Corrected by hand, and listed last": count(lambda doubt: doubt.is_corrected),
         "Recordings that could not be read": f"{unread:,}" if unread else "",

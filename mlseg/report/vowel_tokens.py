@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlseg.formats.datadir import as_id
 from mlseg.formats.table import unescaped
 from mlseg.language.phonetics import ARPABET
 from mlseg.language.vowels import marked_stress, without_prosody
@@ -140,7 +141,9 @@ def _among(path: Path, kind: str, wanted: Sequence[str], *spellings: Array) -> A
     for name in map(_name, wanted):
         found = np.any([own == name for own in spellings], axis=0)
         if not found.any():
-            found = np.any([np.char.lower(own) == name.lower() for own in spellings], axis=0)
+            found = np.any(
+                [np.isin(np.char.lower(own), [name.lower(), as_id(name).lower()]) for own in spellings], axis=0
+            )
         if not found.any():
             known = _listed(sorted(set(spellings[0].tolist()) - {""}, key=_natural))
             raise MlsegError(f"{path}: no token has the {kind} {name}" + f"; choose from {known}" * bool(known))
