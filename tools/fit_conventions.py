@@ -22,8 +22,8 @@ from mlseg.features.audio import read_audio, utterances_from_files
 from mlseg.features.fine_spectra import RATE, STEP
 from mlseg.nn.optimisers import compass_search
 
-STEPS = {"reach": 20.0, "shift": 4.0, "balance": 0.2}
-BOUNDS = {"reach": (10, 300), "shift": (-60, 60), "balance": (0, 0.8)}
+STEPS = {"reach": 20.0, "shift": 4.0, "balance": 0.2, "return": 0.2}
+BOUNDS = {"reach": (10, 300), "shift": (-60, 60), "balance": (0, 0.8), "return": (0, 0.8)}
 PRIOR = 0.002  # ms of mean error for each step from zero, so that a rare boundary keeps to its landmark
 
 

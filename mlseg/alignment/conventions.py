@@ -20,7 +20,8 @@ from mlseg.formats.bundle import expect, read_bundle, require, within, write_bun
 from mlseg.runtime.jit import Array
 
 CONVENTIONS_FILE = "conventions.npz"
-TERMS = 3  # see `terms_of`
+_TERMS = ("shift", "balance", "return")  # see `terms_of`
+TERMS = len(_TERMS)
 
 _LONGEST = 40.0  # frames of a phone that count towards the balance
 _ANY_DISTANCE = 1e6  # a reach that prefers no candidate to another
@@ -35,24 +36,25 @@ class Rule(NamedTuple):
     """A number for the boundaries from any kind `before` to any kind `after`. A later rule overrides an earlier one.
 
     A *reach* is how far, in ms, a boundary strays from the model's. A *shift* is how many ms after the landmark it is
-    put. A *balance* is the share of the way that it then goes towards giving the two phones equal lengths.
+    put. A *balance* is the share of the way that it then goes towards giving the two phones equal lengths, and a
+    *return* is the share of the way that it goes back to the model's boundary.
     """
 
-    what: Literal["reach", "shift", "balance"]
+    what: Literal["reach", "shift", "balance", "return"]
     before: Sequence[str]
     after: Sequence[str]
     value: float
 
 
 RULES = (
-    Rule("reach", KINDS, KINDS, 25),
+    Rule("reach", KINDS, KINDS, 35),
     Rule("reach", _VOCOIDS, _VOCOIDS, 20),
     Rule("reach", _PAUSE, KINDS, 35),
-    Rule("reach", KINDS, _PAUSE, 40),
+    Rule("reach", KINDS, _PAUSE, 35),
     Rule("reach", _STOPS, _PAUSE, 175),
     Rule("shift", (*_STOPS, *_FRICATIVES, "h"), _VOCOIDS, 5),
     Rule("shift", ("nasal",), _VOCOIDS, 4),
-    Rule("shift", ("tap",), _VOCOIDS, 9),
+    Rule("shift", ("tap",), _VOCOIDS, 10),
     Rule("shift", _SEMIVOWELS, _VOWEL, 3),
     Rule("shift", _VOCOIDS, (*_STOPS, *_FRICATIVES, "nasal"), 0),
     Rule("shift", _VOCOIDS, ("tap", "glottal"), -2),
@@ -60,15 +62,16 @@ RULES = (
     Rule("shift", _PAUSE, ("voiceless stop", "affricate"), -28),
     Rule("shift", _PAUSE, _FRICATIVES, 0),
     Rule("shift", _VOCOIDS, _PAUSE, 10),
-    Rule("shift", ("nasal",), _PAUSE, -12),
-    Rule("shift", (*_STOPS, *_FRICATIVES, "h", "tap"), _PAUSE, 6),
-    Rule("shift", ("glottal",), _PAUSE, -35),
+    Rule("shift", ("nasal",), _PAUSE, -20),
+    Rule("shift", (*_STOPS, *_FRICATIVES, "h", "tap"), _PAUSE, 8),
+    Rule("shift", ("glottal",), _PAUSE, -33),
     Rule("balance", _VOWEL, _VOWEL, 0.15),
     Rule("balance", ("glide",), _VOWEL, 0.35),
     Rule("balance", ("lateral", "rhotic"), _VOWEL, 0.2),
     Rule("balance", _VOWEL, ("glide", "lateral"), 0.2),
     Rule("balance", _VOWEL, ("rhotic",), 0.6),
-    Rule("balance", _STOPS, _STOPS, 0.8),
+    Rule("balance", _STOPS, _STOPS, 0.65),
+    Rule("return", _VOCOIDS, (*_STOPS, *_FRICATIVES, "nasal"), 0.1),
 )
 
 
@@ -101,7 +104,7 @@ class Conventions:
 
     @cached_property
     def _by_kinds(self) -> dict[str, Array]:
-        tables = {what: np.zeros((len(KINDS), len(KINDS))) for what in ("reach", "shift", "balance")}
+        tables = {what: np.zeros((len(KINDS), len(KINDS))) for what in ("reach", *_TERMS)}
         for what, before, after, value in self.rules:
             tables[what][np.ix_(*([KINDS.index(kind) for kind in own] for own in (before, after)))] = value
         return tables | {what: tables[what] / (1000 * STEP) for what in ("reach", "shift")}
@@ -109,8 +112,7 @@ class Conventions:
     def weights(self, phones: Sequence[Phone]) -> Array:
         """(boundaries, TERMS)."""
         kinds, tables = np.array([phone.kind for phone in phones]), self._by_kinds
-        weights = np.zeros((len(phones) - 1, TERMS))
-        weights[:, 0], weights[:, 1] = (tables[what][kinds[:-1], kinds[1:]] for what in ("shift", "balance"))
+        weights = np.column_stack([tables[what][kinds[:-1], kinds[1:]] for what in _TERMS])
         for row, pair in zip(weights, pairwise(phones), strict=True) if self.learnt else ():
             row += sum(self.learnt.get(context, 0) for context in contexts_of(*pair))
         return weights
