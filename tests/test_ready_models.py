@@ -185,3 +185,11 @@ def test_a_lexicon_with_no_spaces_between_its_phones_is_refused():
     words = ["".join(letters) for letters in itertools.product("ptkmnsaeiou", repeat=3)]
     with pytest.raises(MlsegError, match="put spaces between"):
         ready_for("any", [words], Lexicon.from_entries((word, (word,), 1.0) for word in words))
+
+
+def test_words_over_silence_are_suspect_in_any_company(run, said, tmp_path):
+    soundfile.write(lay_out(tmp_path / "in", said[:1]) / "quiet.wav", np.zeros(48000), 16000)
+    write(tmp_path / "in/quiet.txt", "hello there")
+    run("align", tmp_path / "in", "english", tmp_path / "out")
+    with (tmp_path / "out/suspects.csv").open() as file:
+        assert next(csv.DictReader(file))["recording"] == "quiet"

@@ -53,7 +53,8 @@ def retrained(model: Model, corpus: Corpus, beam: float, scratch: Path, workers:
     for _ in range(ROUNDS):
         adapted = Adaptation(model.parameters, model.tree)
         plain = Adaptation(model.unadapted, model.tree) if model.unadapted else adapted
-        for item, alignment, trusted in aligned_speech(model, corpus, beam, scratch, workers, Tally("retraining")):
+        tally = Tally("retraining", quiet=True)
+        for item, alignment, trusted in aligned_speech(model, corpus, beam, scratch, workers, tally):
             bare = item._replace(speaker=item.speaker._replace(transform=None))
             plain.add(model.frontend.features(bare), alignment, trusted)
             if item.speaker.transform is not None:

@@ -121,7 +121,7 @@ def passages(stretches: Sequence[Stretch], phones: Sequence[Phone], audio: Audio
     samples = _cut(blocks, ((round(each[0] * RATE), round(each[-1] * RATE)) for each in times.values()))
     for at in range(len(stretches)):
         try:
-            heard = next(samples, ()) if at in times else ()
+            heard = next(samples, ()) if at in times and utterance.audio else ()
         except MlsegError as error:
             notice("recordings that could not be sharpened", f"{error}; its boundaries are the model's own")
             heard = ()

@@ -25,6 +25,7 @@ from mlseg.runtime.jit import Array
 # of AN4's; and, with an English model, of Mboshi's and of half of VoxAngeles's languages.
 _PRIOR_PHONES = 8.0  # at the overall mean, which are counted in the mean of each phone and speaker
 _LEAST_EXPECTED = 0.68  # no speaker's mean confidence is taken to be lower; wrong transcripts get about 0.5
+_HOPELESS = 0.35  # a mean confidence that is suspect, whatever else was aligned with it
 _USUAL_FRAMES, _MOST_FRAMES = 8, 24  # a phone's evidence grows as the root of its length, up to this
 _LEAST_DEVIATIONS = {"confidence": 0.17, "length": 0.35, "move": 0.5}  # those of clear speech that the model suits
 _WIDENING = 1.4  # of the deviation of confidences, which are far from Gaussian
@@ -158,6 +159,8 @@ def _doubtful_words(stretch: Stretch, cues: _Cues, words: list[Label], lexicon: 
     spoken = stretch.phones.phone > NOISE
     count, frames, shortfall = np.add.reduceat([spoken, stretch.phones.frames * spoken, cues.shortfall], firsts, axis=1)
     poor = (count >= _FEWEST_PHONES) & (frames < _SQUEEZED * count) & (shortfall > _UNSAID * count)
+    if spoken.any() and np.average(stretch.confidences[spoken], weights=stretch.phones.frames[spoken]) < _HOPELESS:
+        poor |= count > 0
     for begin, end in _poor_runs(cues.misfit, poor_fit):
         poor[np.searchsorted(firsts, begin, "right") - 1 : np.searchsorted(firsts, end)] = True
     odd = np.maximum.reduceat(cues.oddness, firsts) > odd_timing

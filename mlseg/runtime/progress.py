@@ -34,16 +34,16 @@ def progress(items: Iterable[T], total: int, label: str) -> Iterator[T]:
 
 
 class Tally:
-    """Counts utterances. A bad one is reported and the rest go on."""
+    """Counts utterances. A bad one is reported and the rest go on. A `quiet` one is for a pass that is repeated."""
 
-    def __init__(self, stage: str) -> None:
-        self.stage = stage
+    def __init__(self, stage: str, quiet: bool = False) -> None:
+        self.stage, self._quiet = stage, quiet
         self.done = 0
         self.failed: dict[str, str] = {}
 
     def fail(self, utterance: str, reason: object) -> None:
         self.failed[utterance] = str(reason)
-        if len(self.failed) <= _FAILURES_LOGGED:
+        if len(self.failed) <= _FAILURES_LOGGED and not self._quiet:
             log.warning("%s: %s", utterance, reason)
 
     def finish(self, output: Output | None = None) -> None:
