@@ -69,13 +69,16 @@ class Placed(NamedTuple):
 def _doubts(spectra: Array, edges: Array, is_pause: Array, spreads: Array) -> Array:
     """A phone is in doubt if its edges could as well be elsewhere, or if it leaves sound in the pause after it.
 
-    That sound is often the phone's own: a late release, or a faint last vowel.
+    That sound is often the phone's own: a late release, or a faint last vowel. It must stand above the background
+    both of the pause and of the speech before it, since a recording's background may change.
     """
-    background = np.partition(spectra[_PADDING:-_PADDING], rank := (len(spectra) - 2 * _PADDING) // 10, axis=0)[rank]
     doubts = np.sqrt(np.maximum(spreads[:-1], spreads[1:]))
     for at in np.flatnonzero(~is_pause[:-1] & is_pause[1:]):
-        pause = spectra[round(edges[at + 1]) + _FADING : round(min(edges[at + 2], edges[at + 1] + _LATEST))]
-        doubts[at] += _LEFT_OVER * np.log1p((pause - background - _AUDIBLE).clip(0).mean(1).sum())
+        end, limit = round(edges[at + 1]), min(round(edges[at + 2]), len(spectra) - _PADDING)
+        if len(pause := spectra[end + _FADING : min(limit, end + _LATEST)]):
+            sides = pause, spectra[max(0, end - 2 * _LATEST) : end]
+            background = np.maximum(*(np.sort(side, axis=0)[len(side) // 10] for side in sides))
+            doubts[at] += _LEFT_OVER * np.log1p((pause - background - _AUDIBLE).clip(0).mean(1).sum())
     return doubts
 
 
