@@ -57,6 +57,14 @@ def encode(path, form, codec, tracks, rate=48000, picture=False):
     return utterances_from_files([path])[0]
 
 
+def test_a_tag_that_is_not_utf_8_does_no_harm(tmp_path):
+    plain = encode(tmp_path / "a.mkv", "matroska", "flac", [[sweep(48000)]])
+    data = (tmp_path / "a.mkv").read_bytes()
+    assert b"Lavf" in data
+    tagged = file(tmp_path / "b.mkv", data.replace(b"Lavf", b"caf\xe9"))
+    np.testing.assert_array_equal(read_audio(tagged, 16000), read_audio(plain, 16000))
+
+
 def encoded(samples, rate, kind):
     form, _, subtype = kind.partition("/")
     soundfile.write(data := io.BytesIO(), samples, rate, subtype or None, format=form)

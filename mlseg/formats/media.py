@@ -46,7 +46,7 @@ def _track(stream: Stream, name: str, is_open_ended: bool = False) -> Iterator[A
     """The first sound track that can be decoded."""
     options = _OPTIONS | ({"ignore_length": "1"} if is_open_ended else {})
     try:
-        with av.open(Cursor(stream), "r", container_options=options, metadata_errors="ignore") as container:
+        with av.open(Cursor(stream), "r", container_options=options) as container:
             tracks = [each for each in container.streams.audio if each.codec_context and each.codec_context.sample_rate]
             if not tracks:
                 cause = "has no sound track" if container.streams.video else "is damaged: it has no sound to decode"
