@@ -230,6 +230,8 @@ def test_a_download_may_be_damaged_or_offline_and_is_made_once(whisper, tmp_path
         server.shutdown()
     assert sum(path.endswith("safetensors") for path in served) == 2
     assert fetch("lab/whisper", "--out", "out")[0] == 0 and (tmp_path / "out/encoder.npz").is_file()
+    status, (line,) = fetch()
+    assert status and "openai/whisper-base" in line
     status, (line,) = fetch("lab/other", "--optional", "--out", "none")
     assert status == 0 and "no connection; going on without" in line and not (tmp_path / "none/encoder.npz").exists()
 

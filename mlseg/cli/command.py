@@ -45,6 +45,7 @@ def _parameter(parameter: inspect.Parameter, stage: Stage[Any]) -> click.Paramet
         type=click.Path() if takes_path(parameter) else _click_type(parameter.annotation),
         nargs=-1 if many else 1,
         required=parameter.name in stage.source if many else is_needed,
+        **({} if is_needed else {"default": parameter.default}),
     )
 
 
