@@ -1,7 +1,6 @@
 """Placing boundaries finely, and learning a labeller's conventions, on synthetic speech whose boundaries are known."""
 
 import shutil
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from mlseg.alignment.landmark_training import Batch, boundary_loss
 from mlseg.alignment.landmarks import KINDS, kinds_of, read_landmarks
 from mlseg.alignment.learning import fit_weights
 from mlseg.alignment.placing import TRUST, Candidates, in_order
-from mlseg.alignment.sharpening import Passage, _cut, as_phones, place
+from mlseg.alignment.sharpening import Passage, as_phones, place
 from mlseg.corpus.synthetic import random_voice
 from mlseg.features.fine_spectra import BANDS, STEP, fine_spectra
 from mlseg.formants.rules import SILENCE, apply_rules, rule_for
@@ -106,14 +105,6 @@ def test_moved_edges_keep_their_order_and_their_ends():
         moved = in_order(edges[1:-1] + rng.normal(0, 8, len(edges) - 2), edges)
         assert (moved[0], moved[-1]) == (3, edges[-1]) and all(np.diff(moved) >= np.diff(edges).clip(max=2) - 1e-9)
         np.testing.assert_allclose(in_order(edges[1:-1], edges), edges)
-
-
-def test_spans_are_cut_from_blocks_of_any_size():
-    rng, samples = np.random.default_rng(0), np.arange(100, dtype=np.float32)
-    for _ in range(200):
-        blocks = np.split(samples, np.sort(rng.integers(0, 100, 5)))
-        spans = [span for span in pairwise(np.sort(rng.integers(0, 120, 7))) if rng.random() < 0.7]
-        assert [list(cut) for cut in _cut(iter(blocks), spans)] == [list(samples[a:b]) for a, b in spans]
 
 
 def test_the_gradients_of_the_boundary_loss():

@@ -12,9 +12,9 @@ import pytest
 import soundfile
 import soxr
 
+from mlseg.features.audio import excerpts
 from mlseg.formants.examples import with_quality
 from mlseg.formants.rules import apply_rules
-from mlseg.formants.segments import _excerpts
 from mlseg.formants.waveform import Voice, synthesise
 from mlseg.formats.phone_tiers import speaker_tiers
 from mlseg.formats.textgrid import read_textgrid, write_textgrid
@@ -171,7 +171,7 @@ def test_excerpts_are_the_slices_of_the_whole():
     for _ in range(50):
         blocks = np.split(whole, np.sort(rng.integers(0, 500, rng.integers(12))))
         bounds = [(first, first + rng.integers(120)) for first in np.sort(rng.integers(0, 560, 6))]
-        for found, (first, last) in zip(_excerpts(blocks, bounds), bounds, strict=True):
+        for found, (first, last) in zip(excerpts(blocks, bounds), bounds, strict=True):
             np.testing.assert_array_equal(found, whole[first:last])
 
 

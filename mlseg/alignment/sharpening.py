@@ -12,7 +12,7 @@ import numpy as np
 from mlseg.alignment.aligner import Stretch
 from mlseg.alignment.conventions import Conventions, Phone
 from mlseg.alignment.landmarks import KINDS, kinds_of
-from mlseg.features.audio import AudioSettings, Samples, audio_blocks
+from mlseg.features.audio import AudioSettings, Samples, audio_blocks, excerpts
 from mlseg.features.fine_spectra import RATE, STEP, fine_spectra
 from mlseg.formats.ctm import frames_at, seconds
 from mlseg.runtime.errors import MlsegError
@@ -52,7 +52,7 @@ class Passage(NamedTuple):
         """
         spectra = fine_spectra(self.samples)
         quiet = np.tile(spectra.min(0), (_PADDING, 1))
-        edges = np.concatenate([[0], self.times / STEP + _PADDING, [len(spectra) + 2 * _PADDING]])
+        edges = np.concatenate([[0], frames_of(self.times), [len(spectra) + 2 * _PADDING]])
         return np.concatenate([quiet, spectra, quiet]), [PAUSE, *self.phones, PAUSE], edges
 
 
@@ -102,18 +102,6 @@ def place(conventions: Conventions, passage: Passage) -> Placed:
     return Placed(times if has_lengths else passage.times, _doubts(spectra, moved, is_pause, spreads)[1:-1])
 
 
-def _cut(blocks: Iterator[Samples], spans: Iterable[tuple[int, int]]) -> Iterator[Samples]:
-    """The samples of spans that are in order. Only one span's are held at a time."""
-    held, start = np.empty(0, np.float32), 0
-    for begin, end in spans:
-        parts, reached = [held[max(0, begin - start) :]], start + len(held)
-        while reached < end and (block := next(blocks, None)) is not None:
-            parts.append(block[max(0, begin - reached) :])
-            reached += len(block)
-        held, start = np.concatenate(parts), min(begin, reached)
-        yield held[: end - begin]
-
-
 def passages(stretches: Sequence[Stretch], phones: Sequence[Phone], audio: AudioSettings) -> Iterator[Passage | None]:
     """One for each of an utterance's stretches; None where it has no speech, or its audio cannot be read."""
     utterance = stretches[0].utterance
@@ -121,7 +109,7 @@ def passages(stretches: Sequence[Stretch], phones: Sequence[Phone], audio: Audio
     spoken = [at for at, stretch in enumerate(stretches) if stretch.item and set(own[at]) != {PAUSE}]
     times = {at: np.array([seconds(stretches[at].first + edge) for edge in stretches[at].edges]) for at in spoken}
     blocks = audio_blocks(utterance, RATE, channel=audio.channel, allow_pipes=audio.allow_pipes)
-    samples = _cut(blocks, ((round(each[0] * RATE), round(each[-1] * RATE)) for each in times.values()))
+    samples = excerpts(blocks, ((round(each[0] * RATE), round(each[-1] * RATE)) for each in times.values()))
     for at in range(len(stretches)):
         try:
             heard = next(samples, ()) if at in times and utterance.audio else ()

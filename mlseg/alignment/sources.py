@@ -47,7 +47,7 @@ class ReadingSettings(FolderSettings, frozen=True, kw_only=True):
 
 
 class SourceSettings(ReadingSettings, frozen=True, kw_only=True):
-    sharpen: Annotated[bool, about("Move each boundary to the sharpest change of sound near it.")] = True
+    sharpen: Annotated[bool, about("Move each boundary off the grid, to where a phonetician would put it.")] = True
 
 
 def _analyse(features: MfccSettings, utterance: Utterance) -> Piece | str:

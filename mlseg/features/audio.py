@@ -148,6 +148,21 @@ def read_audio(utterance: Utterance, rate: int, *, channel: int | None = None, a
     return np.concatenate([np.empty(0, np.float32), *blocks])
 
 
+def excerpts(blocks: Iterable[Samples], bounds: Iterable[tuple[int, int]]) -> Iterator[Samples]:
+    """The samples within each pair of bounds, whose starts must not go back. Only those are held."""
+    source, held, reached = iter(blocks), np.empty(0, np.float32), 0
+    for first, last in bounds:
+        parts = [held]
+        while reached < last and (block := next(source, None)) is not None:
+            reached += len(block)
+            parts = [*parts, block] if reached > first else []
+        held = np.concatenate([held[:0], *parts], dtype=np.float32)
+        held = held[max(0, first - (reached - len(held))) :]
+        yield held[: last - first]
+    for _ in source:  # a reader warns of clipping and truncation at its end
+        pass
+
+
 def audio_info(utterance: Utterance, *, allow_pipes: bool = False) -> AudioInfo:
     """The file's own rate and channels, and the utterance's length."""
     with _open(utterance, allow_pipes) as sound:

@@ -96,14 +96,6 @@ def band_transform(settings: MfccSettings) -> Matrix:
     return np.linalg.pinv(cosine_transform(settings)).T.astype(np.float32)
 
 
-def log_bands(cepstra: Matrix, settings: MfccSettings) -> Matrix:
-    """Smoothed log mel energies. Where the zeroth cepstrum is the frame's energy, they share that."""
-    if not settings.use_energy:
-        return cepstra @ band_transform(settings)
-    shape = cepstra[:, 1:] @ band_transform(settings)[1:]
-    return shape + cepstra[:, :1] - np.log(np.exp(shape).sum(1, keepdims=True))
-
-
 @functools.lru_cache(maxsize=32)
 def _plan(settings: MfccSettings, warp: float) -> tuple[PowerSpectrum, Matrix, Matrix]:
     spectrum = PowerSpectrum(settings.rate)

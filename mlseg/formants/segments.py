@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 
+from mlseg.features.audio import excerpts
 from mlseg.formants.evidence import Evidence, gather
 from mlseg.formants.spectra import RATE
 from mlseg.runtime.jit import Array
@@ -48,29 +49,14 @@ def _runs(spans: Sequence[Span]) -> Iterator[Sequence[Span]]:
             first = at
 
 
-def _excerpts(blocks: Iterable[Array], bounds: Iterable[tuple[int, int]]) -> Iterator[Array]:
-    """The samples within each pair of bounds, whose starts must not go back. Only those are held."""
-    source, held, reached = iter(blocks), np.empty(0, np.float32), 0
-    for first, last in bounds:
-        parts = [held]
-        while reached < last and (block := next(source, None)) is not None:
-            reached += len(block)
-            parts = [*parts, block] if reached > first else []
-        held = np.concatenate([held[:0], *parts], dtype=np.float32)
-        held = held[max(0, first - (reached - len(held))) :]
-        yield held[: last - first]
-    for _ in source:  # a reader warns of clipping and truncation at its end
-        pass
-
-
 def analyse(blocks: Iterable[Array], rate: int, spans: Sequence[Span], moments: bool = False) -> Iterator[Sound]:
     """A `Sound` for each span, from consecutive blocks of samples on the 16-bit scale. Spans are in order of start."""
     runs = list(_runs(spans))
     # Excerpts start on whole seconds, so that a token's frames do not depend on which other tokens are measured.
     starts = [max(0, int(run[0].start - _MARGIN)) for run in runs]
     ends = [max(span.end for span in run) + _MARGIN for run in runs]
-    excerpts = _excerpts(blocks, ((start * rate, round(end * rate)) for start, end in zip(starts, ends, strict=True)))
-    for samples, run, offset in zip(excerpts, runs, starts, strict=True):
+    pieces = excerpts(blocks, ((start * rate, round(end * rate)) for start, end in zip(starts, ends, strict=True)))
+    for samples, run, offset in zip(pieces, runs, starts, strict=True):
         shifted = [Span(span.start - offset, span.end - offset) for span in run]
         found = gather(samples if rate == RATE else soxr.resample(samples, rate, RATE), shifted)
         for (start, end), evidence in zip(shifted, found, strict=True):
