@@ -7,6 +7,7 @@ from scipy.special import log_softmax
 from mlseg.formats.bundle import nest
 from mlseg.model.classifier import Classifier, from_format_1
 from mlseg.model.frontend import windows
+from mlseg.nn.convolution import ConvolutionalNetwork
 from mlseg.nn.network import Network
 from mlseg.training.state_loss import state_loss
 
@@ -36,6 +37,16 @@ def test_frame_scores_are_posteriors_over_priors():
     own, features = classifier(), normal(12, 2)
     exact = log_posteriors(own.network.forward(windows(features, 3, 15, OFFSETS)), own.contexts)
     np.testing.assert_allclose(own.frame_scores(features, 2, 3, 12), 2 * relative(exact - own.log_priors), atol=1e-4)
+
+
+@pytest.mark.parametrize(("begin", "count"), [(0, 13), (3, 4), (8, 9)])
+def test_convolutions_score_any_frames_as_they_do_the_whole_utterance_with_its_edges_repeated(begin, count):
+    network, features = ConvolutionalNetwork((4, 8, 2 * 7), [1, 2]).randomised(0), normal(13, 2)
+    own = classifier()._replace(network=network, offsets=np.array([-1, 2]))
+    padded = np.pad(features, ((20, 21), (0, 0)), "edge")
+    outputs = network.forward(np.hstack([padded[1:-3:2], padded[4::2]])).reshape(-1, 7)[18 + begin :][:count]
+    exact = relative(log_posteriors(outputs, own.contexts) - own.log_priors)
+    np.testing.assert_allclose(own.frame_scores(features, 1, begin, count), exact, atol=1e-4)
 
 
 def test_the_loss_has_the_gradients_of_the_cross_entropy():

@@ -72,9 +72,22 @@ def test_adaptation_raises_the_likelihood_and_does_no_harm_with_one_utterance_a_
     assert rates[1] <= rates[0] + 1
 
 
-def test_a_network_joins_the_search_and_its_weight_is_tuned(run, trained, adapted, tmp_path):
+@pytest.mark.parametrize("kind", ["--no-convolutional", "--convolutional"])
+def test_a_network_joins_the_search_and_its_weight_is_tuned(run, trained, adapted, tmp_path, kind):
     for jobs in (1, 2):
-        run("network", trained / "train", adapted, tmp_path / str(jobs), "--epochs", 3, "--width", 64, "--jobs", jobs)
+        run(
+            "network",
+            trained / "train",
+            adapted,
+            tmp_path / str(jobs),
+            "--epochs",
+            3,
+            "--width",
+            64,
+            kind,
+            "--jobs",
+            jobs,
+        )
     np.testing.assert_array_equal(*(read_model(tmp_path / name).classifier.network.parameters for name in "12"))
     run("decode", trained / "test", tmp_path / "1", trained / "graph", tmp_path / "out")
     assert wer(trained, tmp_path / "out/hyp.txt") < 10

@@ -3,11 +3,12 @@
 P(state) = P(its unit) P(state | unit). The network gives a score for each unit, and a vector that stands for the
 context; a state's score within its unit is linear in that vector. Training need then score only one unit's states.
 
-In a model with a pretrained encoder, the network is convolutional. It takes the encoder's vectors, and gives the
-outputs of two frames for each.
+A convolutional network steps by two frames, and gives the outputs of both. At each step it takes such a window, or in a
+model with a pretrained encoder, that encoder's vector.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,17 +25,22 @@ class Classifier(NamedTuple):
     network: (
         Network | ConvolutionalNetwork
     )  # its outputs are the units' scores, then the E values of the context vector
-    offsets: Array  # the frames that it sees, relative to the one classified; none if it is convolutional
+    offsets: Array  # the frames that it sees, relative to the first that it classifies; none with an encoder
     first_state: Array  # (units + 1,)
     contexts: Array  # (S, E + 1): each state's weights on the context vector, and its bias
     log_priors: Array  # (S,)
 
     def frame_scores(self, features: Array, weight: float, begin: int, count: int) -> Array:
         """(S, count): weight x log P(state | frames) / P(state), less the same for the frame's best state."""
+        if isinstance(self.network, ConvolutionalNetwork):
+            return self.vector_scores(partial(self._paired, features), weight, begin, count)
         return self.state_scores(self.network.forward(windows(features, begin, begin + count, self.offsets)), weight)
 
+    def _paired(self, features: Array, begin: int, end: int) -> Array:
+        return windows(features, FRAMES_A_VECTOR * begin, FRAMES_A_VECTOR * end, self.offsets)[::FRAMES_A_VECTOR]
+
     def vector_scores(self, read: Callable[[int, int], Array], weight: float, begin: int, count: int) -> Array:
-        """The same, from a function that reads a range of an encoder's vectors."""
+        """The same, from a function that reads the inputs of a range of steps."""
         assert isinstance(self.network, ConvolutionalNetwork)
         first = begin // FRAMES_A_VECTOR - self.network.reach
         outputs = self.network.forward(read(first, (begin + count - 1) // FRAMES_A_VECTOR + 1 + self.network.reach))

@@ -119,7 +119,7 @@ def check_classifier(classifier: Classifier, frontend: Frontend, states: int) ->
     ends = window * frontend.dimension, len(first) + size - 2
     if isinstance(network := classifier.network, ConvolutionalNetwork):
         within("the network's spacings", np.array(network.spacings), 1, 1000)
-        ends = len(frontend.encoded.mean) if frontend.encoded else 0, FRAMES_A_VECTOR * ends[1]
+        ends = len(frontend.encoded.mean) if frontend.encoded else ends[0], FRAMES_A_VECTOR * ends[1]
     else:
         require(frontend.encoded is None, "the network does not take the encoder's vectors")
     require(len(sizes) > 1 and min(size, *ends) > 0 and (sizes[0], sizes[-1]) == ends, "the network is another model's")

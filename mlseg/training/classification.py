@@ -10,6 +10,7 @@ import numpy as np
 
 from mlseg.corpus.corpus import Corpus, Item
 from mlseg.features.perturb import stretched, warp_matrix
+from mlseg.features.vectors import FRAMES_A_VECTOR
 from mlseg.model.alignment import frame_states, read_alignments
 from mlseg.model.classifier import Classifier
 from mlseg.model.frontend import by_utterance, project, split_at, transformed
@@ -34,12 +35,19 @@ SECOND_SHARE = 0.2  # of the epochs and learning rate, when training goes on fro
 _LAYERS = 3
 _CONTEXT_SIZE = 96
 _REPORTS = 5
+# Of a convolutional network.
+_PAIR_OFFSETS, _PAIR_CONTEXT_SIZE, _BLOCKS = np.array([-1, 2]), 64, 5
+_RUNS, _RUN, _EDGE = 16, 96, 6  # runs in a batch; frames in a run; repeats of an utterance's first and last frames
+_CONVOLUTION_WIDTH, _CONVOLUTION_EPOCHS = 0.42, 2.0  # as multiples of the feed-forward network's
 
 
 class NetworkSettings(Settings, frozen=True, kw_only=True):
+    convolutional: Annotated[
+        bool, about("Use convolutions on cepstra too: fewer errors, for about half as much training time again.")
+    ] = False
     epochs: Annotated[float, about("Passes over the data; 0 lets the amount of data decide.", ge=0)] = 0.0
     width: Annotated[int, about("Units in a hidden layer; 0 lets the amount of data decide.", ge=0, le=4096)] = 0
-    layers: Annotated[int, about("Hidden layers; 0 is three, or five blocks on an encoder's vectors.", ge=0, le=8)] = 0
+    layers: Annotated[int, about("Hidden layers; 0 is three, or five blocks of convolutions.", ge=0, le=8)] = 0
     learning_rate: Annotated[float, about("Peak learning rate.", gt=0)] = 3e-3
     dropout: Annotated[float, about("Share of hidden units dropped; -1 lets the amount of data decide.", le=0.9)] = -1.0
     speed: Annotated[float, about("Largest relative change of speaking rate.", ge=0, le=0.5)] = 0.15
@@ -91,14 +99,19 @@ def _pools(items: Sequence[Item], rng: np.random.Generator) -> Iterator[list[Ite
                 pool, frames = [], 0
 
 
-def _batches(
-    model: Model, items: Sequence[Item], settings: NetworkSettings, offsets: Array, threads: Executor
-) -> Iterator[tuple[Array, Array]]:
-    rng = np.random.default_rng(settings.seed)
+def _perturbed_pools(
+    model: Model, items: Sequence[Item], settings: NetworkSettings, rng: np.random.Generator, threads: Executor
+) -> Iterator[tuple[Array, ...]]:
     for pool in _pools(items, rng):
         groups = [group for first in range(_GROUPS) if (group := pool[first::_GROUPS])]
         parts = threads.map(partial(_perturbed, model, settings), groups, rng.spawn(len(groups)))
-        features, states, lengths = map(np.concatenate, zip(*parts, strict=True))
+        yield tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _frame_batches(
+    pools: Iterator[tuple[Array, ...]], offsets: Array, rng: np.random.Generator
+) -> Iterator[tuple[Array, Array]]:
+    for features, states, lengths in pools:
         last = np.repeat(np.cumsum(lengths) - 1, lengths)
         first = last + 1 - np.repeat(lengths, lengths)
         order = rng.permutation(len(states))
@@ -108,14 +121,39 @@ def _batches(
             yield features[seen].reshape(len(frames), -1), states[frames]
 
 
-def _usual_width(frames: int) -> int:
+def _run_batches(
+    pools: Iterator[tuple[Array, ...]], offsets: Array, rng: np.random.Generator
+) -> Iterator[tuple[Array, Array]]:
+    """Runs of consecutive pairs of frames. An utterance's first and last frames repeat, as they do in the search."""
+    within_run, pair = np.arange(0, _RUN, FRAMES_A_VECTOR), np.arange(FRAMES_A_VECTOR)
+    for features, states, lengths in pools:
+        repeats, ends = np.ones(len(states), int), np.cumsum(lengths)
+        repeats[ends - lengths] += _EDGE
+        repeats[ends - 1] += _EDGE
+        padded = np.arange(len(states)).repeat(repeats)
+        starts = rng.permutation(np.arange(0, len(padded), _RUN))
+        for own in starts[: len(starts) // _RUNS * _RUNS].reshape(-1, _RUNS, 1):
+            frames = (own + within_run).reshape(-1, 1)
+            seen, classified = (padded.take(frames + steps, mode="clip") for steps in (offsets, pair))
+            yield features[seen].reshape(len(frames), -1), states[classified]
+
+
+def _usual_width(frames: int, convolves: bool) -> int:
     """A power law through the widths that suited held-out speakers: 320 for 42 minutes, and 640 for 5.4 hours."""
-    return 64 * round(float(np.clip(5.4 * frames**0.33, 192, 1024)) / 64)
+    return 64 * max(
+        2, round(float(np.clip(5.4 * frames**0.33, 192, 1024)) * (_CONVOLUTION_WIDTH if convolves else 1) / 64)
+    )
 
 
 def _usual_epochs(frames: int) -> float:
     """A power law through the epochs that suited the same two corpora: about 7, and about 3.4."""
     return float(np.clip(720 / frames**0.37, 2, 12))
+
+
+def convolutional_network(inputs: int, width: int, outputs: int, settings: NetworkSettings) -> ConvolutionalNetwork:
+    """With that many outputs for each frame of a pair."""
+    spacings = [2 ** (block % 3) for block in range(settings.layers or _BLOCKS)]
+    return ConvolutionalNetwork((inputs, width, FRAMES_A_VECTOR * outputs), spacings).randomised(settings.seed)
 
 
 def untrained_classifier(
@@ -160,16 +198,26 @@ def train_classifier(
 ) -> Model:
     """The model with a new classifier; or with `start` trained a little more, at a lower rate."""
     frames, share = corpus.frames, 1.0 if start is None else SECOND_SHARE
-    width, usual = settings.width or _usual_width(frames), _usual_epochs(frames)
+    convolves = isinstance(start.network, ConvolutionalNetwork) if start else settings.convolutional
+    width = settings.width or _usual_width(frames, convolves)
 
-    def network(outputs: int) -> Network:
-        inputs = len(OFFSETS) * model.frontend.dimension
-        return Network.random([inputs, *[width] * (settings.layers or _LAYERS), outputs], settings.seed)
+    def network(outputs: int) -> Network | ConvolutionalNetwork:
+        dimension = model.frontend.dimension
+        if convolves:
+            return convolutional_network(len(_PAIR_OFFSETS) * dimension, width, outputs, settings)
+        return Network.random(
+            [len(OFFSETS) * dimension, *[width] * (settings.layers or _LAYERS), outputs], settings.seed
+        )
 
-    classifier = start or untrained_classifier(model, network, OFFSETS, min(_CONTEXT_SIZE, width), settings.seed)
-    steps = max(1, round((settings.epochs or share * usual) * frames / _BATCH))
+    offsets, context = (_PAIR_OFFSETS, _PAIR_CONTEXT_SIZE) if convolves else (OFFSETS, _CONTEXT_SIZE)
+    classifier = start or untrained_classifier(model, network, offsets, min(context, width), settings.seed)
+    usual = _usual_epochs(frames) * (_CONVOLUTION_EPOCHS if convolves else 1)
+    steps = max(1, round((settings.epochs or share * usual) * frames / (_RUNS * _RUN if convolves else _BATCH)))
     # Dropout starts once the data is small enough to be seen more than four times.
     dropout = float(np.clip(0.03 * (usual - 4), 0, 0.2)) if settings.dropout < 0 else settings.dropout
-    batches, rate = _batches(model, corpus.items, settings, classifier.offsets, threads), share * settings.learning_rate
+    rng = np.random.default_rng(settings.seed)
+    pools = _perturbed_pools(model, corpus.items, settings, rng, threads)
+    batches = (_run_batches if convolves else _frame_batches)(pools, classifier.offsets, rng)
+    rate = share * settings.learning_rate
     trained = fit_classifier(model, classifier, batches, steps, rate, dropout, settings.seed, threads)
     return replace(trained, weights=with_network(model.weights))

@@ -25,19 +25,24 @@ from mlseg.model.alignment import frame_states, read_alignments
 from mlseg.model.classifier import Classifier
 from mlseg.model.model import Model
 from mlseg.model.weights import with_encoder_network
-from mlseg.nn.convolution import ConvolutionalNetwork
 from mlseg.nn.trainer import Dropout
 from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import progress
 from mlseg.runtime.workers import Workers
-from mlseg.training.classification import SECOND_SHARE, NetworkSettings, fit_classifier, untrained_classifier
+from mlseg.training.classification import (
+    SECOND_SHARE,
+    NetworkSettings,
+    convolutional_network,
+    fit_classifier,
+    untrained_classifier,
+)
 from mlseg.training.sequence import letter_loop, train_sequences
 from mlseg.training.whitening import PARTS
 
 _HOUR = 360_000  # frames
 _BATCH, _RUN = 1024, 64  # vectors
 # These suited held-out utterances of a one-hour corpus. With more speech, less is hidden, down to half as much.
-_WIDTH, _BLOCKS, _CONTEXT_SIZE, _EPOCHS = 256, 5, 32, 20
+_WIDTH, _CONTEXT_SIZE, _EPOCHS = 256, 32, 20
 _DROPOUT, _INPUT_DROPOUT = 0.25, 0.3
 _HIDDEN_SHARE, _LONGEST_HIDDEN = 0.15, 5  # of the vectors, in runs of up to this many
 _NOISY_SHARE, _NOISE_DB = 0.5, (10, 30)
@@ -187,12 +192,7 @@ def train_on_vectors(
     copies = settings.copies if settings.copies >= 0 else -(-usual_copies(frames) // (1 if start is None else 3))
     versions = _versions(model, corpus, encoder, copies, settings, scratch, workers)
 
-    def network(outputs: int) -> ConvolutionalNetwork:
-        sizes = len(projection.mean), settings.width or _WIDTH, FRAMES_A_VECTOR * outputs
-        return ConvolutionalNetwork(
-            sizes, [2 ** (block % 3) for block in range(settings.layers or _BLOCKS)]
-        ).randomised(settings.seed)
-
+    network = partial(convolutional_network, len(projection.mean), settings.width or _WIDTH, settings=settings)
     classifier = start or untrained_classifier(model, network, np.zeros(0, int), _CONTEXT_SIZE, settings.seed)
     scarcity = (_HOUR / frames) ** 0.5
     epochs, strength = (
