@@ -1,4 +1,4 @@
-# From the features in $dir/data/train to a conventional HMM, whose tree and graphs every cepstral system shares.
+# From the features in $dir/data/train to a conventional HMM, whose alignments every later system starts from.
 data=$dir/data exp=$dir/exp
 
 if [ -n "$encoder" ]; then
@@ -49,11 +49,3 @@ mlseg init "$data/train" "$exp/start/first" --lang "$dir/lang" --config "$conf/m
 mlseg train "$data/train" "$exp/start/first" "$exp/start/trained" --iterations 4
 mlseg init "$data/train" "$exp/hmm/first" --earlier "$exp/start/trained" --config "$conf/models/hmm-full.yaml"
 mlseg train "$data/train" "$exp/hmm/first" "$exp/hmm/trained"
-if $baselines || [ -z "$encoder" ]; then
-  mlseg graph "$exp/hmm/trained" "$exp/graph" "${test_words[@]}"
-  dev_graph=$exp/graph
-  if [ "${dev_words[*]}" != "${test_words[*]}" ]; then
-    dev_graph=$exp/graph_dev
-    mlseg graph "$exp/hmm/trained" "$dev_graph" "${dev_words[@]}"
-  fi
-fi

@@ -1,4 +1,4 @@
-# The systems that every recipe trains and tests, each from the one before. This follows first_steps.sh.
+# The systems that every recipe trains and tests, from the simplest to the best. This follows first_steps.sh.
 #
 # A system is tested in four steps:
 #   train   One iteration on data/fit makes a copy of the model that has not heard the held-out speakers.
@@ -12,10 +12,12 @@ systems=()
 if [ -n "$encoder" ] && ! $baselines; then source "$recipes/encoder_steps.sh"; return; fi
 
 if $baselines; then
+  tree=$exp/hmm/trained graphs=$exp/hmm
+  source "$recipes/graph_steps.sh"
   mlseg train "$data/fit" "$exp/hmm/trained" "$exp/hmm/fit" --iterations 1
   mlseg decode "$data/dev" "$exp/hmm/fit" "$dev_graph" "$exp/hmm/decode_dev" --max-active 3000
   mlseg tune "$data/dev/text" "$exp/hmm/decode_dev" "$exp/hmm/trained" "$exp/hmm/tuned" >&2
-  mlseg decode "$data/test" "$exp/hmm/tuned" "$exp/graph" "$exp/hmm/decode" --max-active 3000
+  mlseg decode "$data/test" "$exp/hmm/tuned" "$graph" "$exp/hmm/decode" --max-active 3000
   systems+=(hmm)
 fi
 
@@ -28,59 +30,65 @@ if $baselines && $side_branch; then
   mlseg decode "$data/dev" "$exp/multilevel-hmm/fit" "$dev_graph" "$exp/multilevel-hmm/decode_dev" --max-active 3000
   mlseg tune "$data/dev/text" "$exp/multilevel-hmm/decode_dev" "$exp/multilevel-hmm/trained" \
     "$exp/multilevel-hmm/tuned" >&2
-  mlseg decode "$data/test" "$exp/multilevel-hmm/tuned" "$exp/graph" "$exp/multilevel-hmm/decode" --max-active 3000
+  mlseg decode "$data/test" "$exp/multilevel-hmm/tuned" "$graph" "$exp/multilevel-hmm/decode" --max-active 3000
   systems+=(multilevel-hmm)
 fi
 
 stage 5 "multiple-level segmental HMM"
-mlseg init "$data/train" "$exp/segmental/first" --earlier "$exp/hmm/trained" --keep-tree \
-  --config "$conf/models/multilevel-prob.yaml"
-mlseg train "$data/train" "$exp/segmental/first" "$exp/segmental/trained"
 if $baselines; then
+  mlseg init "$data/train" "$exp/segmental/first" --earlier "$exp/hmm/trained" --keep-tree \
+    --config "$conf/models/multilevel-prob.yaml"
+  mlseg train "$data/train" "$exp/segmental/first" "$exp/segmental/trained"
   mlseg train "$data/fit" "$exp/segmental/trained" "$exp/segmental/fit" --iterations 1
   mlseg decode "$data/dev" "$exp/segmental/fit" "$dev_graph" "$exp/segmental/decode_dev" --max-active 3000
   mlseg tune "$data/dev/text" "$exp/segmental/decode_dev" "$exp/segmental/trained" "$exp/segmental/tuned" >&2
-  mlseg decode "$data/test" "$exp/segmental/tuned" "$exp/graph" "$exp/segmental/decode" --max-active 3000
+  mlseg decode "$data/test" "$exp/segmental/tuned" "$graph" "$exp/segmental/decode" --max-active 3000
   systems+=(segmental)
 fi
 
 stage 6 "speaker-adaptive training, with fMLLR"
-mlseg train "$data/train" "$exp/segmental/trained" "$exp/adapted/trained" --adapt
+# An HMM finds the speakers' transforms. The segmental model's tree is grown on the vectors that those give.
+mlseg init "$data/train" "$exp/adapted/hmm_first" --earlier "$exp/hmm/trained" --config "$conf/adapted-hmm.yaml"
+mlseg train "$data/train" "$exp/adapted/hmm_first" "$exp/adapted/hmm" --adapt
+mlseg init "$data/train" "$exp/adapted/first" --earlier "$exp/adapted/hmm" --config "$conf/adapted.yaml"
+mlseg train "$data/train" "$exp/adapted/first" "$exp/adapted/trained" --iterations 4
+tree=$exp/adapted/trained graphs=$exp
+source "$recipes/graph_steps.sh"
 mlseg train "$data/fit" "$exp/adapted/trained" "$exp/adapted/fit" --iterations 1
 if $baselines || ! $network; then
   mlseg decode "$data/dev" "$exp/adapted/fit" "$dev_graph" "$exp/adapted/decode_dev"
 fi
 if $baselines; then
   mlseg tune "$data/dev/text" "$exp/adapted/decode_dev" "$exp/adapted/trained" "$exp/adapted/tuned" >&2
-  mlseg decode "$data/test" "$exp/adapted/tuned" "$exp/graph" "$exp/adapted/decode"
+  mlseg decode "$data/test" "$exp/adapted/tuned" "$graph" "$exp/adapted/decode"
   systems+=(adapted)
 fi
 
 stage 7 "boosted MMI"
 # The denominator graph must be too weak to have learnt the transcripts: the grammar's, or else a unigram's.
 if [ -n "$grammar" ]; then
-  denominator=$exp/graph
+  denominator=$graph
 else
   denominator=$exp/graph_unigram
   mlseg lm "$data/train/text" "$exp/unigram.arpa" --order 1 --lang "$dir/lang"
-  mlseg graph "$exp/hmm/trained" "$denominator" --lm "$exp/unigram.arpa" --no-open-vocabulary
+  mlseg graph "$tree" "$denominator" --lm "$exp/unigram.arpa" --no-open-vocabulary
 fi
 mlseg mmi "$data/train" "$exp/adapted/trained" "$denominator" "$exp/mmi/trained"
 # This model has the adapted system's tree and kind, so that system's lattices serve to choose its weights.
 if $baselines || ! $network; then
   mlseg tune "$data/dev/text" "$exp/adapted/decode_dev" "$exp/mmi/trained" "$exp/mmi/tuned" >&2
-  mlseg decode "$data/test" "$exp/mmi/tuned" "$exp/graph" "$exp/mmi/decode"
+  mlseg decode "$data/test" "$exp/mmi/tuned" "$graph" "$exp/mmi/decode"
   systems+=(mmi)
 fi
 
 # The network is trained without the held-out speakers, and then briefly on everyone.
 if $network; then
   stage 8 "classification network"
-  mlseg network "$data/fit" "$exp/adapted/fit" "$exp/network/fit"
+  mlseg network "$data/fit" "$exp/adapted/fit" "$exp/network/fit" --convolutional
   mlseg network "$data/train" "$exp/mmi/trained" "$exp/network/trained" --earlier "$exp/network/fit"
   mlseg decode "$data/dev" "$exp/network/fit" "$dev_graph" "$exp/network/decode_dev"
   mlseg tune "$data/dev/text" "$exp/network/decode_dev" "$exp/network/trained" "$exp/network/tuned" >&2
-  mlseg decode "$data/test" "$exp/network/tuned" "$exp/graph" "$exp/network/decode"
+  mlseg decode "$data/test" "$exp/network/tuned" "$graph" "$exp/network/decode"
   systems+=(network)
 fi
 

@@ -60,6 +60,18 @@ def test_every_config_is_a_different_model():
     assert len(set(every)) == len(every) > 16
 
 
+def test_the_recipes_adapted_model_sees_seven_frames_and_recognises(run, trained, make, word_errors, tmp_path):
+    config = "--config", bundled("conf") / "adapted.yaml"
+    first = make(tmp_path / "first", *config)
+    by_frame = np.abs(first.frontend.matrix).reshape(9, -1).max(1)
+    assert (by_frame > 0).tolist() == [False, *[True] * 7, False]
+    assert (first.frontend.dimension, first.weights.lm) == (48, 17)
+    run("train", trained / "train", tmp_path / "first", tmp_path / "model", "--iterations", 2)
+    assert word_errors(tmp_path / "model") < 15
+    assert "odd" in make(tmp_path / "even", *config, "--lda-frames", 6, fails=True)
+    assert "frame_fit" in make(tmp_path / "diagonal", *config, "--covariance", "diagonal", fails=True)
+
+
 def test_jacobians_equal_finite_differences(curved):
     own, step = read_model(curved).parameters, 2e-3
     points, moves = own.means[:, :1], step * np.eye(own.mapping.hidden_dim)

@@ -204,6 +204,16 @@ def work(run, trained, tmp_path):
     return work
 
 
+def test_final_gets_the_graph_of_the_last_systems_own_tree(run, trained, work):
+    run("init", trained / "train", work / "exp/t/tuned", "--earlier", trained / "model", "--no-context", "--states", 2)
+    shutil.copytree(trained / "decode", work / "exp/t/decode")
+    assert "another tree" in run("finish", work, trained / "test/text", "t", fails=True).stderr
+    run("graph", work / "exp/t/tuned", work / "exp/t/graph", "--lm", trained / "lm.arpa")
+    for system, graph in {"t": "exp/t/graph", "s": "exp/graph"}.items():
+        run("finish", work, trained / "test/text", system)
+        assert (work / "final/graph.npz").read_bytes() == (work / graph / "graph.npz").read_bytes()
+
+
 def finish_after_a_change(run, trained, work, fails=False):
     (work / "exp/s/decode/hyp.txt").write_text("test000-000 ONE\n")
     shutil.copy(trained / "first/model.npz", work / "exp/s/tuned")

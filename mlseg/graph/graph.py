@@ -79,6 +79,12 @@ def write_graph(path: Path, graph: Graph, model: Model) -> None:
     write_bundle(path, "graph", {"tree": model.tree_stamp}, arrays)
 
 
+def graph_tree(path: Path) -> str:
+    """The stamp of the tree that the graph in this file was built for."""
+    with read_bundle(path, "graph") as (metadata, _):
+        return str(metadata["tree"])
+
+
 def read_graph(folder: Path, model: Model) -> Graph:
     path = folder / GRAPH_FILE if folder.is_dir() else folder
     with read_bundle(path, "graph") as (metadata, arrays):

@@ -10,6 +10,7 @@ from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 
 MAX_TERMS = 4
+_USUAL_FRAMES = 4  # the duration at which a segment is taken as typical
 
 
 class Basis(NamedTuple):
@@ -24,6 +25,17 @@ class Basis(NamedTuple):
     raw: Array  # (MAX_TERMS, max duration)
     mix: Array  # (K, max duration, MAX_TERMS)
     span: Array  # (K,)
+
+    @property
+    def usual_gram(self) -> Array:
+        """(K, K): the mean of phi_k phi_l over a segment of a typical duration."""
+        gram = self.gram[:_USUAL_FRAMES][-1]
+        return gram / gram[0, 0]
+
+    @property
+    def usual_powers(self) -> Array:
+        """(K,): how much of each term's variance a frame of that segment has."""
+        return np.diagonal(self.usual_gram)
 
 
 class Family(NamedTuple):

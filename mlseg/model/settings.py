@@ -6,13 +6,16 @@ from msgspec.structs import force_setattr
 
 from mlseg.runtime.settings import Settings, about
 
+USUAL_LM_WEIGHT = 14.0
+
 
 class ModelSettings(Settings, frozen=True, kw_only=True):
     projection: Annotated[
         Literal["static", "deltas", "lda"],
-        about("Acoustic space: cepstra alone, with deltas, or an LDA projection of nine frames."),
+        about("Acoustic space: cepstra alone, with deltas, or an LDA projection of several frames."),
     ] = "lda"
     lda_dimension: Annotated[int, about("Dimensions that LDA keeps.", ge=1, le=128)] = 40
+    lda_frames: Annotated[int, about("Frames that LDA sees, an odd number.", ge=1, le=9)] = 9
     encoded: Annotated[
         bool, about("Put a pretrained encoder's vectors, from DATA/encoded.scp, beside the cepstra.")
     ] = False
@@ -57,11 +60,21 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
     noise_centres: Annotated[int, about("Covariances that `noise: point` blends in each class.", ge=1, le=256)] = 8
 
     noise_prior: Annotated[float, about("Frames of prior on a noise covariance.", gt=0)] = 300.0
+    tree_prior: Annotated[
+        float,
+        about(
+            "Draw that covariance to its neighbours' in the tree, with these frames of prior at each question.", ge=0
+        ),
+    ] = 0.0
+    frame_fit: Annotated[
+        bool, about("End training by making the trajectory's variance and the noise add up to each state's own.")
+    ] = False
     trajectory_prior: Annotated[float, about("Segments of prior on a trajectory covariance.", gt=0)] = 100.0
     offset_prior: Annotated[float, about("Frames of zero-mean prior on an offset.", gt=0)] = 5.0
     tracker_noise: Annotated[
         float, about("Deviation added to the tracker's own, as a share of a speaker's formant spread.", gt=0)
     ] = 0.2
+    first_lm_weight: Annotated[float, about("The LM weight until the model is tuned.", gt=0)] = USUAL_LM_WEIGHT
 
     def __post_init__(self) -> None:
         if self.tracks:
@@ -70,6 +83,10 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
             raise ValueError("`tracks` names an archive of your own; for the tracker's, set `formants: true`")
         if self.encoded and (self.projection != "lda" or self.mapping == "formant"):
             raise ValueError("`encoded` needs `projection: lda`, and a mapping other than `formant`")
+        if self.lda_frames % 2 == 0:
+            raise ValueError("`lda_frames` must be odd, so that a frame is in the middle")
+        if self.frame_fit and (self.noise, self.covariance) != ("state", "full"):
+            raise ValueError("`frame_fit` needs `noise: state` and `covariance: full`")
         if self.amplitudes and not self.formants:
             raise ValueError("`amplitudes` needs `formants: true`, and no `tracks`")
 

@@ -21,7 +21,6 @@ from mlseg.runtime.lanes import LANES
 from mlseg.runtime.workers import in_blocks
 
 TILE = 8  # projections computed at once
-_USUAL_FRAMES = 4  # the duration at which a segment is taken as typical
 _DIRECTIONS = 3  # how many of each term's widest directions search keeps; see docs/model.md
 _LOOK_AHEAD_WEIGHT = 0.5  # at full weight, its mistakes would prune good paths
 
@@ -72,7 +71,7 @@ def _moderated(parameters: Parameters, share: float) -> tuple[Linearised, Array]
     covariances, gram = parameters.covariances, parameters.basis.gram
     if share == 1 or not covariances.size:
         return parameters.linearised, parameters.noise
-    usual, widest = np.diagonal(gram[:_USUAL_FRAMES][-1]), _DIRECTIONS * (len(gram) > 1)
+    usual, widest = parameters.basis.usual_powers, _DIRECTIONS * (len(gram) > 1)
     others = max(0.0, 2 * share - 1)
 
     def moderate(covariances: Array, loading: Array, noise: Array) -> tuple[Array, Array]:
@@ -81,7 +80,7 @@ def _moderated(parameters: Parameters, share: float) -> tuple[Linearised, Array]
         roots = (directions * np.sqrt(variances.clip(0))[:, :, None])[..., ::-1]
         roots[..., widest:] *= others**0.5
         roots = roots[..., : None if others else widest]
-        moved = np.einsum("k,ckij->cij", usual[: covariances.shape[1]] / usual[0], covariances - roots @ roots.mT)
+        moved = np.einsum("k,ckij->cij", usual[: covariances.shape[1]], covariances - roots @ roots.mT)
         return noise + loading @ moved @ loading.mT, roots
 
     noise, roots = in_blocks(moderate, covariances, parameters.loading, parameters.noise)
@@ -90,8 +89,7 @@ def _moderated(parameters: Parameters, share: float) -> tuple[Linearised, Array]
 
 def _look_ahead_weights(parameters: Parameters, means: Array, noise: Array) -> Array:
     """Log-likelihoods, less what they have in common, if every component had the average noise and no trajectory."""
-    gram = parameters.basis.gram[:_USUAL_FRAMES][-1]
-    means = gram[0] / gram[0, 0] @ means  # a segment's average; a decay's first term is not that
+    means = parameters.basis.usual_gram[0] @ means  # a segment's average; a decay's first term is not that
     frames = parameters.frames + 1
     rows = means @ np.linalg.inv(np.tensordot(frames / frames.sum(), noise, 1))
     affine = np.column_stack([-0.5 * (rows * means).sum(1), rows]).astype(np.float32)

@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import field, to_builtins
 from msgspec.structs import replace
 
+from mlseg.model.settings import USUAL_LM_WEIGHT, ModelSettings
 from mlseg.runtime.settings import Settings, about, load_settings
 
 _HMM_DURATION_WEIGHT = 5.0
@@ -24,7 +25,7 @@ class Weights(Settings, frozen=True, kw_only=True):
     ] = 0.025
     duration: Annotated[float, about("Weight of duration and transition log-probabilities.", gt=0)] = 2.0
     network: Annotated[float, about("Weight of the network's frame scores.", ge=0)] = 0.0
-    lm: Annotated[float, about("Weight of language-model and pronunciation log-probabilities.", gt=0)] = 14.0
+    lm: Annotated[float, about("Weight of language-model and pronunciation log-probabilities.", gt=0)] = USUAL_LM_WEIGHT
     word_penalty: Annotated[float, about("Cost of each word, in units of LM log-probability.")] = 1.0
     sharpness: Annotated[float, about("Scale on scores over the LM weight, for lattice posteriors.", gt=0)] = 0.8
     confidence_slope: Annotated[float, about("From a word's posterior log-odds to its confidence's.", gt=0)] = 1.0
@@ -39,9 +40,10 @@ ALIGNMENT_WEIGHTS = Weights(variability_weight=0.1, tails=0.0, duration=1.0, lm=
 UNIT_WEIGHTS = replace(ALIGNMENT_WEIGHTS, variability_weight=1.0)  # the model's own probabilities
 
 
-def first_weights(max_duration: int) -> Weights:
+def first_weights(settings: ModelSettings) -> Weights:
     """The weights before tuning. An HMM has no other model of duration, so its transitions get more weight."""
-    return Weights(duration=_HMM_DURATION_WEIGHT) if max_duration == 1 else Weights()
+    weights = Weights(lm=settings.first_lm_weight)
+    return replace(weights, duration=_HMM_DURATION_WEIGHT) if settings.max_duration == 1 else weights
 
 
 def with_network(weights: Weights) -> Weights:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlseg.features.pretrained import ENCODER_FILE, encoder_for, write_encoder
-from mlseg.graph.graph import GRAPH_FILE, read_graph
-from mlseg.model.model import read_model
+from mlseg.graph.graph import GRAPH_FILE, graph_tree, read_graph
+from mlseg.model.model import Model, read_model
 from mlseg.model.summary import count_parameters
 from mlseg.runtime.output import Output
 from mlseg.runtime.record import folder_records
@@ -41,10 +41,17 @@ def parameters_of(system: Path) -> int:
     return count_parameters(read_model(system / "tuned")) + (int(read_text(rescorer)) if rescorer.is_file() else 0)
 
 
+def _test_graph(exp: Path, model: Model) -> Path:
+    """The systems on cepstra share exp/graph, unless one with another tree has a graph in its own folder."""
+    usual = exp / ("encoder/graph" if model.encoder else "graph") / GRAPH_FILE
+    graphs = filter(Path.is_file, [usual, *sorted(exp.glob(f"*/graph/{GRAPH_FILE}"))])
+    return next((graph for graph in graphs if graph_tree(graph) == model.tree_stamp), usual)
+
+
 def write_final(output: Output, exp: Path, system: str) -> None:
     """Copy the system's model, test graph and any encoder into final/, once they are seen to go together."""
     trained = read_model(model := exp / system / "tuned")
-    graph = exp / ("encoder/graph" if trained.encoder else "graph") / GRAPH_FILE
+    graph = _test_graph(exp, trained)
     read_graph(graph, trained)
     if trained.encoder and trained.encoder.name:
         write_encoder(output.path(f"final/{ENCODER_FILE}"), encoder_for(trained.encoder, model))

@@ -77,13 +77,15 @@ class Trainer:
             list(alignments())
         return total
 
-    def step(self, settings: TrainSettings, realign: bool = False, priors: Arrays | None = None) -> float:
+    def step(
+        self, settings: TrainSettings, realign: bool = False, priors: Arrays | None = None, last: bool = False
+    ) -> float:
         """One iteration. Returns the total log-likelihood before the update."""
         model, total = self.model, self._expect(settings, realign)
         if total.statistics is None:
             key, reason = next(iter(self.failed.items()), ("", "there is no speech"))
             raise MlsegError(f"{self.corpus.folder}: no utterance could be aligned; {key}: {reason}")
-        parameters = update(model.parameters, total.statistics, model.tree, model.settings, priors)
+        parameters = update(model.parameters, total.statistics, model.tree, model.settings, priors, last)
         per_frame = float(total.log_likelihood / parameters.frames.sum())
         record = {"log_likelihood": per_frame, "states": len(parameters.durations), "components": len(parameters.state)}
         log.info(
@@ -115,7 +117,7 @@ class Trainer:
     def fit_unadapted(self) -> None:
         """Give the model parameters for a first pass: one more step on the same alignments, without the transforms."""
         plain = Trainer(self.model, self.corpus.with_transforms({}), self.workers, self.scratch)
-        plain.step(TrainSettings())
+        plain.step(TrainSettings(), last=True)
         self.model = replace(self.model, unadapted=plain.model.parameters)
 
     def count_pronunciations(self) -> None:
@@ -147,7 +149,7 @@ class Trainer:
                 self.model = replace(
                     self.model, parameters=split(self.model.parameters, self.model.tree, self.model.settings)
                 )
-            self.step(settings, realign)
+            self.step(settings, realign, last=not remaining)
         if adapting:
             self.fit_unadapted()
         self.count_pronunciations()

@@ -9,7 +9,7 @@ import numpy as np
 from mlseg.corpus.corpus import Corpus, Item
 from mlseg.features.vectors import FRAMES_A_VECTOR, Projection
 from mlseg.model.alignment import frame_states, read_alignments
-from mlseg.model.frontend import Frontend, by_utterance, windows
+from mlseg.model.frontend import REACH, WINDOW, Frontend, by_utterance, windows
 from mlseg.model.parameters import whiteners
 from mlseg.runtime.jit import Array
 from mlseg.runtime.workers import Workers
@@ -58,14 +58,18 @@ class _Sums(NamedTuple):
         return np.ascontiguousarray(whitener.T @ np.linalg.eigh(between)[1][:, : -dimension - 1 : -1], np.float32)
 
 
-def _window_sums(frontend: Frontend, states: int, items: Sequence[Item]) -> _Sums:
-    spliced = np.concatenate([windows(own, 0, len(own)) for own in by_utterance(frontend.frames(*items), items)])
+def _window_sums(frontend: Frontend, states: int, offsets: Array, items: Sequence[Item]) -> _Sums:
+    utterances = by_utterance(frontend.frames(*items), items)
+    spliced = np.concatenate([windows(own, 0, len(own), offsets) for own in utterances])
     return _Sums.of(spliced, frame_states(np.concatenate(read_alignments(items))), states)
 
 
-def lda_matrix(frontend: Frontend, corpus: Corpus, states: int, dimension: int, workers: Workers) -> Array:
-    sums = _Sums.total(workers.map(partial(_window_sums, frontend, states), corpus.shards(_FRAMES_AT_ONCE)))
-    return sums.directions(np.full(len(sums.mean), _WINDOW_RIDGE), dimension)
+def lda_matrix(frontend: Frontend, corpus: Corpus, states: int, dimension: int, frames: int, workers: Workers) -> Array:
+    """A projection of the front end's window, which gives no weight to any but its middle `frames`."""
+    task = partial(_window_sums, frontend, states, WINDOW[abs(WINDOW) <= frames // 2])
+    sums = _Sums.total(workers.map(task, corpus.shards(_FRAMES_AT_ONCE)))
+    matrix = sums.directions(np.full(len(sums.mean), _WINDOW_RIDGE), dimension)
+    return np.pad(matrix, [[(REACH - frames // 2) * frontend.width] * 2, [0, 0]])
 
 
 def _vector_sums(states: int, items: Sequence[Item]) -> _Sums:

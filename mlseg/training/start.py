@@ -12,7 +12,7 @@ from mlseg.features.anchors import ANCHORED_FORMANTS
 from mlseg.features.cepstra import MfccSettings
 from mlseg.model.alignment import conform, phones_of, spread_phones
 from mlseg.model.basis import FAMILIES, Basis, make_basis
-from mlseg.model.frontend import WINDOW, Frontend, make_frontend
+from mlseg.model.frontend import Frontend, make_frontend
 from mlseg.model.mappings import Layout, mapping_class
 from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
@@ -101,13 +101,16 @@ def _frontend(earlier: Trainer, settings: ModelSettings) -> tuple[Frontend, Corp
     if settings.encoded:
         encoded = vector_projection(only_aligned(corpus), states, settings.encoded_dimension, earlier.workers)
         frontend = frontend._replace(encoded=encoded)
-    dimension = min(settings.lda_dimension, len(WINDOW) * frontend.width)
-    is_resized = settings.projection == "lda" and dimension != old.frontend.dimension
+    dimension = min(settings.lda_dimension, settings.lda_frames * frontend.width)
+    is_resized = settings.projection == "lda" and (dimension, settings.lda_frames) != (
+        old.frontend.dimension,
+        old.settings.lda_frames,
+    )
     if settings.projection == old.settings.projection and not (is_resized or settings.encoded or old.encoder):
         return frontend._replace(matrix=old.frontend.matrix, cepstra=old.frontend.cepstra), corpus
     if settings.projection == "lda":
         frontend = frontend._replace(
-            matrix=lda_matrix(frontend, only_aligned(corpus), states, dimension, earlier.workers)
+            matrix=lda_matrix(frontend, only_aligned(corpus), states, dimension, settings.lda_frames, earlier.workers)
         )
     return frontend, corpus.with_transforms({})
 
@@ -150,7 +153,7 @@ def rebuild(earlier: Trainer, settings: ModelSettings, keep_tree: bool = False) 
         rates = find_rates(settings.basis, settings.max_duration, frontend, tree, only_aligned(corpus), workers)
         settings = replace(settings, rates=rates)
     parameters = flat_parameters(settings, frontend, tree, classes, corpus.settings)
-    known, weights = (old.lexicon_text, old.label_counts), first_weights(settings.max_duration)
+    known, weights = (old.lexicon_text, old.label_counts), first_weights(settings)
     model = Model(settings, corpus.settings, frontend, *known, tree, parameters, weights=weights, encoder=encoder)
     trainer = Trainer(model, corpus, workers, scratch, earlier.failed)
     for _ in range(

@@ -21,7 +21,9 @@ from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import JUMPS, Tree
 from mlseg.runtime.jit import Array
 from mlseg.runtime.workers import in_blocks
+from mlseg.training.frame_fit import frame_scatter, with_frame_covariances
 from mlseg.training.noise import shared_noise
+from mlseg.training.priors import tree_average, unit_average
 from mlseg.training.statistics import Statistics
 
 # The strength tau of each prior, counted in segments.
@@ -38,14 +40,6 @@ def allowed_jumps(tree: Tree, skip: bool) -> Array:
     return np.arange(JUMPS) <= np.minimum(remaining, 1 + skip)[:, None]
 
 
-def _parent(sums: Array, counts: Array, unit: Array, strength: float, floor: Array | float) -> Array:
-    """For each row, its unit's average of `sums`, itself drawn towards the overall average."""
-    first = np.flatnonzero(np.diff(unit, prepend=-1))
-    sums, counts = np.add.reduceat(sums, first), np.add.reduceat(counts, first)
-    overall = (sums.sum(0) + floor) / (counts.sum(0) + 1)
-    return ((sums + strength * overall) / (counts + strength))[unit]
-
-
 def _trajectories(
     old: Parameters, sums: Statistics, unit: Array, strength: float, priors: Arrays
 ) -> tuple[Array, Array]:
@@ -55,7 +49,7 @@ def _trajectories(
     counts = (sums.durations @ (np.diagonal(old.basis.gram, axis1=1, axis2=2)[:, :varying] > 0))[:, :, None]
     means = old.means[:, :varying]
     deviations = (factors @ sums.u[..., None])[..., 0]
-    centre = priors.setdefault("means", _parent(deviations + counts * means, counts, unit, MEAN_PRIOR, 0.0))
+    centre = priors.setdefault("means", unit_average(deviations + counts * means, counts, unit, MEAN_PRIOR, 0.0))
     shift = (deviations + MEAN_PRIOR * (centre - means)) / (counts + MEAN_PRIOR)
     scatter = (
         factors @ sums.uu @ factors.mT
@@ -63,7 +57,7 @@ def _trajectories(
         - ((counts + MEAN_PRIOR) * shift)[..., None] * shift[..., None, :]
     )
     counts = counts[..., None]
-    parent = priors.setdefault("covariances", _parent(scatter, counts, unit, strength, np.eye(size)))
+    parent = priors.setdefault("covariances", unit_average(scatter, counts, unit, strength, np.eye(size)))
     return means + shift, (scatter + strength * parent) / (counts + strength)
 
 
@@ -131,7 +125,9 @@ def _synthesis(
     weighted = precision @ loading
     if varying < terms:
         frames = sums.ww[:, :1, :1]
-        centre = priors.setdefault("fixed", _parent(frames * old.means[:, varying:], frames, unit, MEAN_PRIOR, 0.0))
+        centre = priors.setdefault(
+            "fixed", unit_average(frames * old.means[:, varying:], frames, unit, MEAN_PRIOR, 0.0)
+        )
         fixed = _fixed_means(new, sums, ww, wy - ww @ predicted, weighted, loading, centre)
         new = replace(new, means=np.concatenate([old.means[:, :varying], fixed], axis=1))
         predicted, loading = _regression(new, factors)
@@ -147,7 +143,7 @@ def _synthesis(
     return replace(new, offsets=offsets), in_blocks(scatter, predicted, offsets, sums.ww, sums.wy, sums.yy)[0]
 
 
-def _noise(new: Parameters, scatter: Array, unit: Array, settings: ModelSettings, priors: Arrays) -> Array:
+def _noise(new: Parameters, scatter: Array, tree: Tree, settings: ModelSettings, priors: Arrays) -> Array:
     identity, frames = np.eye(scatter.shape[1]), new.frames[:, None, None]
     if settings.covariance == "diagonal":
         scatter = scatter * identity
@@ -155,19 +151,28 @@ def _noise(new: Parameters, scatter: Array, unit: Array, settings: ModelSettings
     if settings.noise != "state":
         overall = priors.setdefault("noise", (scatter.sum(0) + floor) / (frames.sum() + 1))
         return shared_noise(new, scatter, overall, settings)
-    parent = priors.setdefault("noise", _parent(scatter, frames, unit, settings.noise_prior, floor))
+    parent = unit_average(scatter, frames, tree.unit_of_state[new.state], settings.noise_prior, floor)
+    if settings.tree_prior:
+        parent = tree_average(scatter, frames, tree, new.state, settings.tree_prior, parent)
+    parent = priors.setdefault("noise", parent)
     return (scatter + settings.noise_prior * parent) / (frames + settings.noise_prior)
 
 
 def _distributions(counts: Array, allowed: Array, unit: Array, strength: float, name: str, priors: Arrays) -> Array:
-    parent = _parent(counts, counts.sum(1, keepdims=True), unit, strength, 1 / counts.shape[1]) * allowed
+    parent = unit_average(counts, counts.sum(1, keepdims=True), unit, strength, 1 / counts.shape[1]) * allowed
     smoothed = counts * allowed + strength * priors.setdefault(name, parent)
     return smoothed / smoothed.sum(1, keepdims=True)
 
 
 def update(
-    old: Parameters, sums: Statistics, tree: Tree, settings: ModelSettings, priors: Arrays | None = None
+    old: Parameters,
+    sums: Statistics,
+    tree: Tree,
+    settings: ModelSettings,
+    priors: Arrays | None = None,
+    last: bool = False,
 ) -> Parameters:
+    """After the `last` step the model is used for search, which `settings.frame_fit` prepares it for."""
     priors = {} if priors is None else priors
     unit, first = tree.unit_of_state[old.state], old.first_component[:-1]
     frames, segments = sums.ww[:, :1, :1], sums.durations.sum(1)
@@ -187,4 +192,6 @@ def update(
             sums.transitions, jumps, tree.unit_of_state, TRANSITION_PRIOR, "transitions", priors
         ),
     )
-    return replace(new, noise=_noise(new, scatter, unit, settings, priors))
+    if last and settings.frame_fit and covariances.size:
+        return with_frame_covariances(new, _noise(new, frame_scatter(new, sums), tree, settings, {}))
+    return replace(new, noise=_noise(new, scatter, tree, settings, priors))

@@ -56,6 +56,8 @@ mlseg mfcc "$work/data/test" --config "$work/data/train/mfcc.yaml" "$pipes"
 mlseg formants "$work/data/train" "$pipes"
 
 source "$recipes/first_steps.sh"
+tree=$exp/hmm/trained graphs=$exp
+source "$recipes/graph_steps.sh"
 
 stage 4 "the models"
 systems=()

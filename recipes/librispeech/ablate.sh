@@ -12,8 +12,13 @@ dev_graph=$exp/graph_dev denominator=$exp/graph_unigram
 [ -d "$dev_graph" ] || dev_graph=$exp/graph
 [ -d "$denominator" ] || denominator=$exp/graph
 
+# Each variant starts from the adapted system's alignments and fMLLR transforms.
+from_adapted=(--earlier "$exp/adapted/trained" --keep-tree --config "$conf/adapted.yaml")
+
 stage 1 "a conventional HMM, through the same stages"
-mlseg train "$data/train" "$exp/hmm/tuned" "$out/hmm-adapted/trained" --adapt
+mlseg init "$data/train" "$out/hmm-adapted/first" "${from_adapted[@]}" \
+  --max-duration 1 --basis constant --variability 0 --mapping identity --no-formants --offsets none
+mlseg train "$data/train" "$out/hmm-adapted/first" "$out/hmm-adapted/trained" --iterations 4
 mlseg train "$data/fit" "$out/hmm-adapted/trained" "$out/hmm-adapted/fit" --iterations 1
 mlseg decode "$data/dev" "$out/hmm-adapted/fit" "$dev_graph" "$out/hmm-adapted/decode_dev"
 mlseg mmi "$data/train" "$out/hmm-adapted/trained" "$denominator" "$out/hmm-mmi/trained"
@@ -27,15 +32,14 @@ mlseg network "$data/train" "$out/hmm-mmi/trained" "$own/trained" --earlier "$ex
 mlseg tune "$data/dev/text" "$own/decode_dev" "$own/trained" "$own/tuned" >&2
 mlseg decode "$data/test" "$own/tuned" "$exp/graph" "$own/decode"
 
-# Each variant starts from the adapted system's alignments and fMLLR transforms, and is tuned on its lattices.
+# These are tuned on the adapted system's lattices.
 stage 2 "parts of the segmental model taken away"
-from_adapted=(--earlier "$exp/adapted/trained" --keep-tree)
 mlseg init "$data/train" "$out/whole/first" "${from_adapted[@]}"
 mlseg init "$data/train" "$out/no-variance/first" "${from_adapted[@]}" --variability 0
 mlseg init "$data/train" "$out/no-offsets/first" "${from_adapted[@]}" --offsets none
 mlseg init "$data/train" "$out/no-tracker/first" "${from_adapted[@]}" --no-formants --free-dimensions 7
 for own in "$out"/{whole,no-variance,no-offsets,no-tracker}; do
-  mlseg train "$data/train" "$own/first" "$own/trained" --realign-every 6
+  mlseg train "$data/train" "$own/first" "$own/trained" --iterations 2
   mlseg tune "$data/dev/text" "$exp/adapted/decode_dev" "$own/trained" "$own/tuned" >&2
   mlseg decode "$data/test" "$own/tuned" "$exp/graph" "$own/decode"
 done

@@ -55,7 +55,7 @@ def main(work: Path, jobs: int) -> None:
     starts = {
         "the classifier's, with the segments' durations": replace(model.weights, trajectory=NEGLIGIBLE),
         "the classifier's alone": replace(model.weights, trajectory=NEGLIGIBLE, duration=NEGLIGIBLE),
-        "the segments' alone": first_weights(model.settings.max_duration),
+        "the segments' alone": first_weights(model.settings),
     }
     print(header("Scores", "WER, %", "CER, %", "Less both", "p"))
     print(row("both", f"{both.wer.percent:.2f}", f"{both.cer.percent:.2f}", "", ""), flush=True)
