@@ -4,12 +4,6 @@ mlseg init "$data/train" "$exp/encoder/first" --earlier "$exp/hmm/trained" --con
 mlseg train "$data/train" "$exp/encoder/first" "$exp/encoder/trained"
 mlseg train "$data/fit" "$exp/encoder/trained" "$exp/encoder/fit" --iterations 1
 
-# A lexicon is often made to cover the training text. These systems make most of their errors at unknown words, so the
-# held-out speakers must have some too: their vocabulary is only what the other speakers say.
-if [ -n "$lexicon" ] && [ -z "$grammar" ] && ! $lm_is_unseen; then
-  mlseg lm "$fit_text" "$exp/encoder/fit.arpa"
-  dev_words=(--lm "$exp/encoder/fit.arpa" --no-open-vocabulary)
-fi
 # Where words are spelt out, a model of the text's letters joins the recipe's own n-gram.
 if [ -z "$lm$grammar" ]; then
   dev_words+=(--text "$fit_text")

@@ -31,11 +31,14 @@ else
   test_words=(--lm "$exp/train.arpa")
 fi
 
-# The held-out speakers need a language model that has not seen what they say. Where words are spelt, they need a
-# vocabulary that has not either, so that they have as many new words as the test set.
+# The held-out speakers need a language model that has not seen what they say. They need a vocabulary that has not
+# either, since a lexicon is often made to cover the training text, and new speech has words that it lacks.
 if [ -n "$grammar" ] || $lm_is_unseen; then
   dev_words=("${test_words[@]}")
-elif [ -n "$lexicon$add" ]; then
+elif [ -n "$lexicon" ]; then
+  mlseg lm "$fit_text" "$exp/fit.arpa"
+  dev_words=(--lm "$exp/fit.arpa" --no-open-vocabulary)
+elif [ -n "$add" ]; then
   mlseg lm "$fit_text" "$exp/fit.arpa" --lang "$dir/lang"
   dev_words=(--lm "$exp/fit.arpa")
 else
