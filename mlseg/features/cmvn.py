@@ -1,6 +1,7 @@
 """Cepstral mean and variance normalisation (CMVN) by speaker.
 
-When a speaker says little, the estimates are drawn towards those of a typical training speaker.
+When a speaker says little, the estimates are drawn towards those of a typical training speaker. The mean of a word or
+two says more about the words than about the voice, so the less the training speakers differ, the harder it is drawn.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,9 @@ import numpy as np
 
 from mlseg.runtime.jit import Array
 
-_MEAN_PRIOR_FRAMES, _VARIANCE_PRIOR_FRAMES = 30.0, 300.0
+LEAST_PRIOR_FRAMES, _VARIANCE_PRIOR_FRAMES = 30.0, 300.0  # on the mean and on the variance
+_FRAMES_A_SAMPLE = 20.0  # neighbouring frames are alike, so this many say as much about the mean as one sample
+_PRIOR_SPEAKERS = 1.0  # added to the training speakers, with a spread that gives the weakest prior
 _ODD_LEVEL = 2.5  # in log energy (11 dB); nearly all utterances of a session lie closer than this to their speaker's
 _PAUSE_DEVIATIONS = 3
 
@@ -50,6 +53,7 @@ class CmvnPrior(NamedTuple):
 
     mean: Array  # over all speakers
     variance: Array  # within a speaker
+    frames: Array | float = LEAST_PRIOR_FRAMES  # how many frames the mean counts for
 
 
 def cepstral_stats(frames: Array) -> CmvnStats:
@@ -82,10 +86,32 @@ def cmvn_prior(speakers: Sequence[CmvnStats]) -> CmvnPrior:
     return CmvnPrior(total.sum(0) / weight, np.maximum(within / weight, 1e-6))
 
 
+def with_speaker_spread(prior: CmvnPrior, speakers: Sequence[CmvnStats]) -> CmvnPrior:
+    """The prior on the mean gets the strength that the variance between these speakers' means implies."""
+    means = np.array([own.total / own.weight for own in speakers if own.frames] or [prior.mean])
+    widest = _FRAMES_A_SAMPLE / LEAST_PRIOR_FRAMES
+    between = (len(means) * means.var(0) / prior.variance + _PRIOR_SPEAKERS * widest) / (
+        len(means) - 1 + _PRIOR_SPEAKERS
+    )
+    return prior._replace(frames=_FRAMES_A_SAMPLE / np.minimum(between, widest))
+
+
+def _mean_prior_frames(stats: CmvnStats, prior: CmvnPrior, first: int) -> Array:
+    """Fewer than the prior's if the mean, from dimension `first` on, is further off than a training speaker's would be.
+
+    That is so with another microphone, whose effect must be taken out however little is said.
+    """
+    weight = np.maximum(stats.weight, 1e-9)
+    chance = 1 + prior.frames / weight  # the variance of the mean that is seen, over that of speakers' true means
+    squares = (stats.total / weight - prior.mean) ** 2 * prior.frames / (_FRAMES_A_SAMPLE * prior.variance * chance)
+    excess = max(0.0, squares[first:].sum() / max(1, len(squares) - first) - 1)
+    return np.maximum(prior.frames / (1 + excess * chance), LEAST_PRIOR_FRAMES)
+
+
 def mean_and_deviation(stats: CmvnStats, prior: CmvnPrior, has_level: bool = False) -> tuple[Array, Array]:
     """If the first dimension is a level, its mean is the speaker's alone, since a recording's gain is arbitrary."""
-    weight, total, squares = stats
-    mean = (total + _MEAN_PRIOR_FRAMES * prior.mean) / (weight + _MEAN_PRIOR_FRAMES)
+    (weight, total, squares), frames = stats, _mean_prior_frames(stats, prior, has_level)
+    mean = (total + frames * prior.mean) / (weight + frames)
     if has_level and stats.frames:
         mean[0] = total[0] / weight[0]
     scatter = squares - 2 * mean * total + weight * mean**2

@@ -8,7 +8,15 @@ import numpy as np
 
 from mlseg.corpus.corpus import Corpus, Item, Speaker
 from mlseg.features.anchors import ANCHORED_FORMANTS, track_values
-from mlseg.features.cmvn import CmvnPrior, CmvnStats, cmvn_prior, mean_and_deviation, with_pauses
+from mlseg.features.cmvn import (
+    LEAST_PRIOR_FRAMES,
+    CmvnPrior,
+    CmvnStats,
+    cmvn_prior,
+    mean_and_deviation,
+    with_pauses,
+    with_speaker_spread,
+)
 from mlseg.features.vectors import Projection
 from mlseg.formats.archive import read_entries
 from mlseg.formats.bundle import Arrays, nest, unnest
@@ -85,12 +93,15 @@ class Frontend(NamedTuple):
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Frontend":
         """Files that do not say whether there is a level were all trained as if there were."""
-        priors = CmvnPrior(*arrays["cepstra"]), CmvnPrior(*arrays["formants"])
+        frames = arrays.get("mean_prior", LEAST_PRIOR_FRAMES)
+        priors = CmvnPrior(*arrays["cepstra"])._replace(frames=frames), CmvnPrior(*arrays["formants"])
         encoded = Projection(**stored) if (stored := unnest("encoded", arrays)) else None
         return cls(arrays["matrix"], arrays["anchor_matrix"], *priors, bool(arrays.get("has_level", True)), encoded)
 
     def to_arrays(self) -> Arrays:
-        arrays = {name: np.asarray(part) for name, part in self._asdict().items() if name != "encoded"}
+        parts = self._asdict() | {"cepstra": self.cepstra[:2], "formants": self.formants[:2]}
+        arrays = {name: np.asarray(part) for name, part in parts.items() if name != "encoded"}
+        arrays["mean_prior"] = np.full(len(self.cepstra.mean), self.cepstra.frames)
         return arrays | nest("encoded", self.encoded._asdict() if self.encoded else {})
 
     @property
@@ -178,12 +189,13 @@ def make_frontend(corpus: Corpus, deltas: bool, formants: int) -> Frontend:
     """`formants` is the number of tracks to anchor to."""
     tracks = formants or ANCHORED_FORMANTS
     speakers = [items[0].speaker for items in corpus.by_speaker()]
+    cepstra = [speaker.cepstra for speaker in speakers]
     tracked = [speaker.formants.leading(tracks) for speaker in speakers if formants and speaker.formants is not None]
     used = corpus.dimension if corpus.settings is None else min(corpus.dimension, DELTA_CEPSTRA)
     return Frontend(
         delta_matrix(corpus.dimension, used, 3 if deltas else 1),
         delta_matrix(tracks, tracks, (1 + deltas) * bool(formants)),
-        cmvn_prior([speaker.cepstra for speaker in speakers]),
+        with_speaker_spread(cmvn_prior(cepstra), cepstra),
         cmvn_prior(tracked or [CmvnStats.empty(tracks)]),
         corpus.settings is not None,
     )

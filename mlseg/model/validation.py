@@ -31,8 +31,9 @@ def _numbers(name: str, array: Array, dtype: str, *shape: int | None, low: float
 
 
 def check_frontend(frontend: Frontend) -> None:
-    _numbers("cepstra", np.stack(frontend.cepstra), "f", 2, None)
-    _, tracks = _numbers("formants", np.stack(frontend.formants), "f", 2, None)
+    _, cepstra = _numbers("cepstra", np.stack(frontend.cepstra[:2]), "f", 2, None)
+    _numbers("mean_prior", np.full(cepstra, frontend.cepstra.frames), "f", cepstra, low=1)
+    _, tracks = _numbers("formants", np.stack(frontend.formants[:2]), "f", 2, None)
     if encoded := frontend.encoded:
         size, _ = _numbers("encoded.matrix", encoded.matrix, "f4", None, None)
         _numbers("encoded.mean", encoded.mean, "f4", size)

@@ -39,7 +39,7 @@ class TranscribeSettings(SearchSettings, frozen=True, kw_only=True):
     ] = "text"
     one_speaker: Annotated[bool, about("The files are all of one speaker, so adapt to them together.")] = False
     phones: Annotated[bool, about("Give phones in place of words.")] = False
-    vtln: Annotated[bool, about("Warp each voice to the training speakers' formants, in a model on cepstra.")] = False
+    vtln: Annotated[bool, about("Warp each voice to the training speakers' formants, in a model on cepstra.")] = True
     channel: Channel = None
     allow_pipes: Annotated[bool, about("Run the shell commands in a data directory's wav.scp.")] = False
 
@@ -89,8 +89,6 @@ def transcribe(
         raise MlsegError(f"{model}: trained on another toolkit's features, so it cannot read audio; use `mlseg decode`")
     if out is None and (settings.format == "textgrid" or (settings.format == "srt" and len({*names.values()}) > 1)):
         raise MlsegError(f"--format {settings.format} writes a file for each recording; name a folder with --out")
-    if settings.vtln and not can_normalise(trained):
-        raise MlsegError(f"{model}: --vtln needs a model with a formant layer and no encoder")
     if settings.one_speaker:
         utterances = [replace(utterance, speaker="all") for utterance in utterances]
     graph_state = _state(graph / GRAPH_FILE if graph.is_dir() else graph)
@@ -121,7 +119,7 @@ def transcribe(
             tally,
             encoder,
             settings.phones,
-            settings.vtln,
+            settings.vtln and can_normalise(trained),
         )
         found = Transcripts(join_transcripts(parts, names))
         if len(utterances) == 1 and not parts:

@@ -44,8 +44,8 @@ steps/train_sat.sh 200 2000 data/train data/lang exp/tri2_ali exp/tri3; align fm
 """
 
 
-def prepare(corpus, work):
-    for mark in read_rows(corpus / "vowels.csv"):
+def prepare(corpus, work, marks):
+    for mark in marks:
         key, folder = mark["utt"], work / "audio" / mark["speaker"]
         folder.mkdir(parents=True, exist_ok=True)
         soundfile.write(folder / f"{key}.wav", *soundfile.read(corpus / f"audio/{key}.flac", dtype="int16"))
@@ -102,7 +102,7 @@ def print_errors(name, ctm, marks, shift=0.0):
 def main(corpus, work, kaldi, jobs):
     marks = read_spans(corpus)
     if not (work / "data/wav.scp").exists():
-        prepare(corpus, work)
+        prepare(corpus, work, read_rows(corpus / "vowels.csv"))
     if kaldi and not (work / "kaldi/tri3.ctm").exists():
         train_kaldi(kaldi, work / "kaldi")
     if not (work / "adapted/model.npz").exists():

@@ -28,7 +28,7 @@ RATE, CENTS = 16000, 316
 def main(model, data, stride, jobs):
     utterances = read_data(data)[::stride]
     words = sum(len(each.words) for each in utterances)
-    print(header(f"{words} words", "Default", "`--vtln`"))
+    print(header(f"{words} words", "`--no-vtln`", "Default"))
     with tempfile.TemporaryDirectory() as scratch:
         folders = {name: Path(scratch, name) for name in ("as recorded", "raised")}
         for folder in folders.values():
