@@ -13,7 +13,7 @@ LEVELS = [
         ["stages"],
         ["report"],
         ["training", "rescoring"],
-        ["alignment"],
+        ["alignment", "live"],
         ["search"],
         ["lattice"],
         ["graph"],

@@ -99,7 +99,7 @@ class Matcher:
             share[:, None, None] * own.loading @ own.covariances[:, :1].sum(1), own.loading, ([0, 2],) * 2
         )
         precision = (
-            np.linalg.inv(np.tensordot(share, own.noise, 1) + spread + offsets.T * share @ offsets) / _TEMPERATURE
+            np.linalg.inv(np.tensordot(share, own.noise[:], 1) + spread + offsets.T * share @ offsets) / _TEMPERATURE
         )
 
         def weights(means: Array) -> Array:

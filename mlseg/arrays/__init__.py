@@ -1,7 +1,7 @@
-"""`formants`, `align`, `measure` and `transcribe` for samples in memory.
+"""`formants`, `align`, `measure` and `transcribe` for samples in memory; and `Listener`, for a stream of them.
 
-Each takes an array and its sample rate, and the stage's options as keywords. It returns a dictionary of equally long
-NumPy columns, which `pandas.DataFrame` takes as it is. Bad input raises `mlseg.MlsegError`.
+Each function takes an array and its sample rate, and the stage's options as keywords. It returns a dictionary of
+equally long NumPy columns, which `pandas.DataFrame` takes as it is. Bad input raises `mlseg.MlsegError`.
 """
 
 import os
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from mlseg import stages
 from mlseg.arrays.columns import Columns, as_columns, as_tiers, tier_columns
+from mlseg.arrays.listener import Listener
 from mlseg.arrays.samples import NAME, as_recording
 from mlseg.features.audio import AudioSettings, utterances_from_files
 from mlseg.formats.textgrid import read_textgrid
@@ -22,7 +23,7 @@ from mlseg.runtime.pool import start_workers
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.settings import load_settings
 
-__all__ = ["align", "formants", "measure", "transcribe"]
+__all__ = ["Listener", "align", "formants", "measure", "transcribe"]
 
 
 def formants(samples: ArrayLike, rate: float, *, config: str | Path | None = None, **options: Any) -> Columns:

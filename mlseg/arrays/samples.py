@@ -22,7 +22,7 @@ from mlseg.runtime.progress import log
 NAME = "samples"  # of the recording, and of its speaker
 
 _MAX_CHANNELS = 64
-_LOUDEST_FLOAT = 16.0  # filtering can take floats a little past 1, but only whole-number scales go past this
+LOUDEST_FLOAT = 16.0  # filtering can take floats a little past 1, but only whole-number scales go past this
 _SCALES = (2**15, 2**23, 2**31)
 
 
@@ -52,7 +52,7 @@ def _scaled(array: NDArray[Any]) -> NDArray[np.float32]:
         values -= 2 ** (bits - 1)
     if not np.isfinite(peak := max(values.max(), -values.min())):
         raise MlsegError(f"{NAME}: some samples are infinite or not numbers")
-    if kind == "f" and peak <= _LOUDEST_FLOAT:
+    if kind == "f" and peak <= LOUDEST_FLOAT:
         return values
     if kind != "f" and (bits < 32 or (bits == 32 and peak > _SCALES[0])):
         values /= 2 ** (bits - 1)
@@ -61,11 +61,15 @@ def _scaled(array: NDArray[Any]) -> NDArray[np.float32]:
     return values
 
 
+def check_rate(rate: float) -> None:
+    if not isinstance(rate, numbers.Real) or not MIN_RATE <= rate <= MAX_RATE or rate != int(rate):
+        raise MlsegError(f"rate: expected a whole number of samples a second, from {MIN_RATE} to {MAX_RATE}")
+
+
 @contextmanager
 def as_recording(samples: ArrayLike, rate: float) -> Iterator[Path]:
     """A sound file, alone in a temporary folder. Messages name neither, since both are gone when they are read."""
-    if not isinstance(rate, numbers.Real) or not MIN_RATE <= rate <= MAX_RATE or rate != int(rate):
-        raise MlsegError(f"rate: expected a whole number of samples a second, from {MIN_RATE} to {MAX_RATE}")
+    check_rate(rate)
     values = _scaled(_by_channel(samples))
     with tempfile.TemporaryDirectory(prefix="mlseg-") as folder, keeping():
         audio, place = Path(folder, f"{NAME}.wav"), re.escape(folder + os.sep)

@@ -1,5 +1,6 @@
 """Cutting a long recording at its pauses, and grouping the pieces by voice with the Bayesian information criterion."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -38,7 +39,7 @@ def _split(level: Array, span: Span, shortest: int, longest: int) -> list[Span]:
     return pieces
 
 
-def _moments(cepstra: Array, kept: Array) -> Array:
+def voice_moments(cepstra: Array, kept: Array) -> Array:
     """The sum of z z' over the louder frames, where z is a frame's cepstra and a one."""
     speech = cepstra[louder_frames(cepstra, kept) if kept.any() else slice(None), :_VOICE_CEPSTRA]
     extended = np.column_stack([speech, np.ones(len(speech))])
@@ -55,14 +56,26 @@ def _misfit(moments: Array) -> Array:
     return 0.5 * moments[..., -1, -1] * np.linalg.slogdet(_regularised(moments))[1]
 
 
+def _joining_costs(joined: Array, misfit_apart: Array) -> Array:
+    """Negative where one Gaussian serves better than two."""
+    size = joined.shape[-1]
+    return _misfit(joined) - misfit_apart - _VOICE_PENALTY * size * (size + 1) / 4 * np.log(joined[:, -1, -1])
+
+
+def matching_voice(voices: Sequence[Array], moments: Array) -> int | None:
+    """Which of the voices some speech is most like, or None if it is another's. All are `voice_moments`."""
+    if not voices:
+        return None
+    costs = _joining_costs(np.add(voices, moments), _misfit(np.array(voices)) + _misfit(moments))
+    return int(costs.argmin()) if costs.min() < 0 else None
+
+
 def _cluster(moments: Array) -> Array:
-    count, size, _ = moments.shape
+    count = len(moments)
     labels, own, costs = np.arange(count), _misfit(moments), np.full((count, count), np.inf)
 
     def compare(one: int, others: Array) -> None:
-        joined = moments[one] + moments[others]
-        penalty = _VOICE_PENALTY * size * (size + 1) / 4 * np.log(joined[:, -1, -1])
-        costs[one, others] = costs[others, one] = _misfit(joined) - own[one] - own[others] - penalty
+        costs[one, others] = costs[others, one] = _joining_costs(moments[one] + moments[others], own[one] + own[others])
 
     for one in range(1, count):
         compare(one, np.arange(one))
@@ -107,7 +120,7 @@ def _turns(cepstra: Array, kept: Array) -> list[tuple[int, int, int]]:
         return [(0, len(cepstra), 0)]
     level = _pause_level(np.where(kept, cepstra[:, 0], cepstra[kept, 0].min()))
     phrases = np.array(_split(level, (0, len(cepstra)), *_PHRASE))
-    moments = np.stack([_moments(cepstra[begin:end], kept[begin:end]) for begin, end in phrases])
+    moments = np.stack([voice_moments(cepstra[begin:end], kept[begin:end]) for begin, end in phrases])
     speech = moments[:, 0, -1] / moments[:, -1, -1]
     depth = (np.minimum(speech, np.roll(speech, 1)) - level[phrases[:, 0]]) / _DEEP_PAUSE
     switching = _SWITCH * (1 + 4 * (1 - depth).clip(0, 1))

@@ -34,6 +34,7 @@ class Entry(NamedTuple):
 
     path: str
     offset: int
+    held: NDArray[Any] | None = None  # the array itself, if it is in memory; `path` then only names it in messages
 
 
 def _encode(array: NDArray[Any]) -> bytes:
@@ -205,7 +206,10 @@ def _open(path: str) -> Iterator[_Reader]:
 
 def read_entries(entries: Iterable[Entry]) -> list[NDArray[Any]]:
     arrays = []
-    for path, own in groupby(entries, lambda entry: entry.path):
+    for (path, is_stored), own in groupby(entries, lambda entry: (entry.path, entry.held is None)):
+        if not is_stored:
+            arrays += [np.array(entry.held) for entry in own]
+            continue
         with _open(path) as reader:
             arrays += [reader.at(entry).array() for entry in own]
     return arrays
@@ -222,6 +226,8 @@ def check_magnitude(values: NDArray[Any], entry: Entry) -> None:
 
 def read_rows(entry: Entry, begin: int, end: int) -> NDArray[np.float32]:
     """Those of a matrix's rows from `begin` up to `end` that it has."""
+    if entry.held is not None:
+        return entry.held[max(0, begin) : max(0, end)].astype(np.float32)
     with _open(entry.path) as reader:
         return reader.at(entry).array(slice(max(0, begin), max(0, end))).astype(np.float32, copy=False)
 

@@ -66,12 +66,16 @@ def as_ctm(transcript: Transcript) -> str:
     return "".join(ctm_line(transcript.name, *word, side.channel) + "\n" for side in sides for word in side.words)
 
 
+def json_words(words: Sequence[Label]) -> list[dict[str, object]]:
+    return [
+        {"word": text, "start": round(start, 4), "end": round(end, 4), "confidence": round(confidence, 3)}
+        for start, end, text, confidence in words
+    ]
+
+
 def as_json(transcript: Transcript) -> str:
     """One line."""
-    words = [
-        {"word": text, "start": round(start, 4), "end": round(end, 4), "confidence": round(confidence, 3)}
-        for start, end, text, confidence in transcript.words
-    ]
+    words = json_words(transcript.words)
     facts = {"name": transcript.name, "audio": transcript.audio, "seconds": round(transcript.seconds, 4)}
     line = json.dumps(facts | {"text": transcript.text, "words": words}, ensure_ascii=False) + "\n"
     return line.encode(errors="backslashreplace").decode()  # JSON's own escape, for a path that is not UTF-8

@@ -31,6 +31,7 @@ class Graph:
     ngrams: Acceptor | None = None  # the n-gram that it was made from
     spelling: SpellingModel | None = None  # how it spells out <unk>, if it does
     letters: LetterModel | None = None  # which rescores its lattices, if it spells words out
+    most_ngrams: int = 0  # how many of the longer n-grams its nodes may have; 0 is all
 
     @property
     def rescores(self) -> bool:
@@ -76,7 +77,7 @@ def write_graph(path: Path, graph: Graph, model: Model) -> None:
     arrays |= nest("ngrams", graph.ngrams._asdict() if graph.ngrams else {})
     arrays |= nest("spelling", graph.spelling.to_arrays() if graph.spelling else {})
     arrays |= nest("letters", graph.letters.to_arrays() if graph.letters else {})
-    write_bundle(path, "graph", {"tree": model.tree_stamp}, arrays)
+    write_bundle(path, "graph", {"tree": model.tree_stamp, "most_ngrams": graph.most_ngrams}, arrays)
 
 
 def graph_tree(path: Path) -> str:
@@ -93,8 +94,8 @@ def read_graph(folder: Path, model: Model) -> Graph:
         ngrams = Acceptor(**stored) if (stored := unnest("ngrams", arrays)) else None
         spelling = SpellingModel.from_arrays(stored) if (stored := unnest("spelling", arrays)) else None
         letters = LetterModel.from_arrays(stored) if (stored := unnest("letters", arrays)) else None
-        known = Pronunciations.from_arrays(arrays)
-        graph = Graph(arrays.pop("nodes"), arrays.pop("arcs"), known, ngrams, spelling, letters)
+        known, most = Pronunciations.from_arrays(arrays), int(metadata.get("most_ngrams", 0))
+        graph = Graph(arrays.pop("nodes"), arrays.pop("arcs"), known, ngrams, spelling, letters, most)
         check_graph(graph.nodes, graph.arcs, graph.pronunciations, model.tree)
         if ngrams is not None:
             check_ngrams(ngrams, len(graph.pronunciations.words))

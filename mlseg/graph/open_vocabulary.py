@@ -11,7 +11,8 @@ import numpy as np
 
 from mlseg.graph.acceptor import EMPTY_HISTORY, Acceptor, make_acceptor
 from mlseg.graph.graph import Graph, GraphCompiler
-from mlseg.graph.spelling_model import estimate_spelling
+from mlseg.graph.pruning import MOST_NGRAMS, pruned_ngrams
+from mlseg.graph.spelling_model import SpellingModel, estimate_spelling
 from mlseg.language.lexicon import NOISE
 from mlseg.language.spelling import ALL_SPELT, Speller
 from mlseg.model.model import Model
@@ -56,7 +57,12 @@ def with_unknown(ngrams: Acceptor) -> Acceptor:
     return with_unigrams(ngrams, np.array([NOISE]), -np.log(max(new_word_share(ngrams), _LEAST_NEW_SHARE)))
 
 
-def ngram_graph(model: Model, ngrams: Acceptor, is_open: bool) -> Graph:
+def _compiled(compiler: GraphCompiler, ngrams: Acceptor, spelling: SpellingModel | None, most: int) -> Graph:
+    """The search takes at most `most` of the longer n-grams, and lattices are rescored with them all."""
+    return replace(compiler.compile(pruned_ngrams(ngrams, most), spelling), ngrams=ngrams, most_ngrams=most)
+
+
+def ngram_graph(model: Model, ngrams: Acceptor, is_open: bool, most: int = MOST_NGRAMS) -> Graph:
     spelling = None
     if is_open:
         ngrams, added = with_every_word(ngrams, len(model.lexicon.words))
@@ -67,7 +73,7 @@ def ngram_graph(model: Model, ngrams: Acceptor, is_open: bool) -> Graph:
     if spelling:
         log.info("graph: words that are not in the lexicon will be spelt out")
         ngrams = with_unknown(ngrams)
-    return replace(GraphCompiler(model).compile(ngrams, spelling), ngrams=ngrams)
+    return _compiled(GraphCompiler(model), ngrams, spelling, most)
 
 
 def with_more_words(graph: Graph, model: Model, entries: Sequence[tuple[str, tuple[int, ...]]]) -> Graph:
@@ -84,4 +90,6 @@ def with_more_words(graph: Graph, model: Model, entries: Sequence[tuple[str, tup
         np.append(known.label_costs, np.tile(pauses, count)),
     )
     ngrams = with_unigrams(graph.ngrams, words, _added_cost(graph.ngrams, count, _EXPECTED))
-    return replace(GraphCompiler(model, more).compile(ngrams, graph.spelling), ngrams=ngrams, letters=graph.letters)
+    return replace(
+        _compiled(GraphCompiler(model, more), ngrams, graph.spelling, graph.most_ngrams), letters=graph.letters
+    )

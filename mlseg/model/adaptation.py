@@ -70,7 +70,7 @@ class Adaptation:
         offsets[:, 0] += shift
         half = step[:, :, None] * (0.5 * frames * step - self._errors)[:, None, :]
         scatter = self._squares[self._unit] + self._by_unit(half + half.mT)
-        noise = (scatter + _NOISE_PRIOR * prior.noise) / (unit_frames[:, :, None] + _NOISE_PRIOR)
+        noise = (scatter + _NOISE_PRIOR * prior.noise[:]) / (unit_frames[:, :, None] + _NOISE_PRIOR)
         noise[self._is_pause] = prior.noise[self._is_pause]  # these components are too unlike to share their scatter
         weights = self._segments + _SEGMENT_PRIOR * prior.weights
         return replace(

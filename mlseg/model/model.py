@@ -16,6 +16,7 @@ from mlseg.features.vectors import EncoderName
 from mlseg.formats.bundle import Arrays, nest, read_bundle, require, unnest, write_bundle
 from mlseg.language.lexicon import Lexicon
 from mlseg.model.classifier import Classifier, from_format_1
+from mlseg.model.compact import compacted, expanded
 from mlseg.model.frontend import Frontend
 from mlseg.model.parameters import Parameters
 from mlseg.model.pronunciations import Pronunciations, make_pronunciations
@@ -105,8 +106,8 @@ class Model:
                 )
 
 
-def model_contents(model: Model) -> tuple[dict[str, Any], Arrays]:
-    """The metadata and arrays of its file."""
+def write_model(path: Path, model: Model, compact: bool = False) -> None:
+    """A `compact` file rounds the parameters, which does not matter to a search."""
     metadata = {name: getattr(model, name) for name in ("settings", "features", "weights", "history", "encoder")}
     arrays = {
         "lexicon": np.frombuffer(model.lexicon_text.encode(), np.uint8),
@@ -117,15 +118,13 @@ def model_contents(model: Model) -> tuple[dict[str, Any], Arrays]:
         **nest("unadapted", model.unadapted.to_arrays() if model.unadapted else {}),
         **nest("classifier", model.classifier.to_arrays() if model.classifier else {}),
     }
-    return msgspec.to_builtins(metadata), arrays
+    if compact:
+        arrays, metadata["compacted"] = compacted(arrays)
+    write_bundle(path, "model", msgspec.to_builtins(metadata), arrays)
 
 
-def write_model(path: Path, model: Model) -> None:
-    write_bundle(path, "model", *model_contents(model))
-
-
-def model_of(metadata: dict[str, Any], arrays: Arrays) -> Model:
-    """The inverse of `model_contents`."""
+def _model_of(metadata: dict[str, Any], arrays: Arrays) -> Model:
+    arrays = expanded(arrays, metadata.get("compacted", []))
     settings = msgspec.convert(metadata["settings"], ModelSettings)
     unadapted, classifier = unnest("unadapted", arrays), unnest("classifier", arrays)
     if metadata["version"] == 1:
@@ -152,7 +151,7 @@ def model_of(metadata: dict[str, Any], arrays: Arrays) -> Model:
 def read_model(folder: Path) -> Model:
     """`folder` may also be the model file itself."""
     with read_bundle(folder / MODEL_FILE if folder.is_dir() else folder, "model") as contents:
-        return model_of(*contents)
+        return _model_of(*contents)
 
 
 def model_folder(model: Path) -> Path:

@@ -7,7 +7,7 @@ A state emits a segment y_0 .. y_{d-1} from one of its mixture components:
     y_i     = eta(x_i) + sum_k phi_k r_k + e_i      e_i ~ N(0, R)
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -15,10 +15,13 @@ import numpy as np
 
 from mlseg.formats.bundle import Arrays, nest, unnest
 from mlseg.model.basis import Basis
+from mlseg.model.compact import PackedCovariances
 from mlseg.model.mappings import SynthesisMapping, mapping_class
 from mlseg.model.settings import ModelSettings
 from mlseg.runtime.jit import Array, kernel
 from mlseg.runtime.workers import in_blocks
+
+PER_COMPONENT = ("state", "frames", "segments", "weights", "means", "covariances", "offsets", "noise")
 
 
 class Linearised(NamedTuple):
@@ -55,7 +58,8 @@ def whiteners(covariances: Array) -> Array:
     return _invert_lower(np.ascontiguousarray(np.linalg.cholesky(covariances)))
 
 
-def _diagonalise(noise: Array, loading: Array, roots: Array) -> tuple[Array, Array, Array, Array]:
+def diagonalise(noise: Array, loading: Array, roots: Array) -> tuple[Array, Array, Array, Array]:
+    """The fields of `Linearised` after the means, for Sigma_k = roots roots'. The roots need not be square."""
     whitener = whiteners(noise)
     white = whitener[:, None] @ (loading[:, None] @ roots)
     ratios, rotation = np.linalg.eigh(white.mT @ white)
@@ -73,7 +77,7 @@ class Parameters:
     means: Array  # (C, K, q): mu
     covariances: Array  # (C, V, q, q): Sigma
     offsets: Array  # (C, K, D): r
-    noise: Array  # (C, D, D): R
+    noise: Array | PackedCovariances  # (C, D, D): R; `noise[:]` is always an array
     durations: Array  # (S, max duration) probabilities
     transitions: Array  # (S, JUMPS) probabilities
     class_of_state: Array  # (S,) which function of the mapping a state uses
@@ -95,7 +99,8 @@ class Parameters:
 
     @cached_property
     def linearised(self) -> Linearised:
-        return self.linearise(self.noise, np.linalg.cholesky(self.covariances))
+        roots = np.linalg.cholesky(self.covariances)
+        return Linearised(self.acoustic_means, *in_blocks(diagonalise, self.noise, self.loading, roots))
 
     @cached_property
     def acoustic_means(self) -> Array:
@@ -108,16 +113,16 @@ class Parameters:
 
     def frame_covariances(self, components: Array | slice = slice(None)) -> Array:
         """R + W Sigma_0 W': the covariance of a single frame, with the segment's mid-point integrated out."""
-        loading = self.loading[components]
-        return self.noise[components] + loading @ self.covariances[components, :1].sum(1) @ loading.mT
+        own = self.part(components)
+        return own.noise[:] + own.loading @ own.covariances[:, :1].sum(1) @ own.loading.mT
 
-    def linearise(self, noise: Array, roots: Array) -> Linearised:
-        """With another R, and with Sigma_k = roots roots', which may have fewer columns than rows."""
-        return Linearised(self.acoustic_means, *in_blocks(_diagonalise, noise, self.loading, roots))
+    def part(self, components: Array | slice) -> "Parameters":
+        """With only these components, for work that takes each by itself."""
+        return replace(self, **{name: getattr(self, name)[components] for name in PER_COMPONENT})
 
     def to_arrays(self) -> Arrays:
         own = {
-            field.name: getattr(self, field.name) for field in fields(self) if field.name not in ("mapping", "basis")
+            field.name: getattr(self, field.name)[:] for field in fields(self) if field.name not in ("mapping", "basis")
         }
         return own | nest("mapping", self.mapping.arrays) | nest("basis", self.basis._asdict())
 

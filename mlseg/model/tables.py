@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.model.parameters import Linearised, Parameters
+from mlseg.model.parameters import Linearised, Parameters, diagonalise
 from mlseg.model.weights import Weights
 from mlseg.runtime.jit import Array
 from mlseg.runtime.lanes import LANES
@@ -68,31 +68,26 @@ def _moderated(parameters: Parameters, share: float) -> tuple[Linearised, Array]
     just those directions that best tell phones apart. Above a share of a half, the other directions come back by
     degrees, so that a share of 1 is the model itself.
     """
-    covariances, gram = parameters.covariances, parameters.basis.gram
+    covariances, loading, noise = parameters.covariances, parameters.loading, parameters.noise[:]
     if share == 1 or not covariances.size:
-        return parameters.linearised, parameters.noise
-    usual, widest = parameters.basis.usual_powers, _DIRECTIONS * (len(gram) > 1)
-    others = max(0.0, 2 * share - 1)
-
-    def moderate(covariances: Array, loading: Array, noise: Array) -> tuple[Array, Array]:
+        roots = np.linalg.cholesky(covariances)
+    else:
+        usual, widest = parameters.basis.usual_powers, _DIRECTIONS * (len(parameters.basis.gram) > 1)
+        others = max(0.0, 2 * share - 1)
         variances, directions = np.linalg.eigh(covariances)
         variances[:, 0] *= share
         roots = (directions * np.sqrt(variances.clip(0))[:, :, None])[..., ::-1]
         roots[..., widest:] *= others**0.5
         roots = roots[..., : None if others else widest]
         moved = np.einsum("k,ckij->cij", usual[: covariances.shape[1]], covariances - roots @ roots.mT)
-        return noise + loading @ moved @ loading.mT, roots
-
-    noise, roots = in_blocks(moderate, covariances, parameters.loading, parameters.noise)
-    return parameters.linearise(noise, roots), noise
+        noise = noise + loading @ moved @ loading.mT
+    return Linearised(parameters.acoustic_means, *diagonalise(noise, loading, roots)), noise
 
 
-def _look_ahead_weights(parameters: Parameters, means: Array, noise: Array) -> Array:
-    """Log-likelihoods, less what they have in common, if every component had the average noise and no trajectory."""
-    means = parameters.basis.usual_gram[0] @ means  # a segment's average; a decay's first term is not that
-    frames = parameters.frames + 1
-    rows = means @ np.linalg.inv(np.tensordot(frames / frames.sum(), noise, 1))
-    affine = np.column_stack([-0.5 * (rows * means).sum(1), rows]).astype(np.float32)
+def _look_ahead_weights(averages: Array, noise: Array) -> Array:
+    """Log-likelihoods, less what they have in common, if every component had this noise and no trajectory."""
+    rows = averages @ np.linalg.inv(noise)
+    affine = np.column_stack([-0.5 * (rows * averages).sum(1), rows]).astype(np.float32)
     return np.resize(affine, (-(-len(affine) // TILE), TILE, affine.shape[1])).mT.copy()
 
 
@@ -105,7 +100,8 @@ def _tails(weights: Weights, dimension: int, longest: int) -> Array:
     return np.column_stack([steepness, height]).astype(np.float32)
 
 
-def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
+def _component_tables(parameters: Parameters, weights: Weights) -> tuple[Array, ...]:
+    """The fields of `Tables` from `projections` to `constant`; each segment's average; and the summed noise."""
     model, noise = _moderated(parameters, weights.variability_weight)
     basis, scale = parameters.basis, weights.trajectory
     count, varying, hidden, dimension = model.probes.shape
@@ -128,26 +124,40 @@ def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
         - 0.5 * np.log(spread).sum(1)
     )
     rows = np.concatenate([scale * white_slopes @ model.whitener, probes], axis=1)
-
-    def tile(whitener: Array, rows: Array, means: Array) -> tuple[Array]:
-        return (np.hstack(_tiles(np.sqrt(0.5 * scale) * whitener, means, True) + _tiles(rows, means, False)),)
-
-    ending = _log_lanes(parameters.durations, weights.duration)
-    with np.errstate(divide="ignore"):
-        transitions = (weights.duration * np.log(parameters.transitions)).astype(np.float32)
-    return Tables(
-        parameters.first_component,
-        in_blocks(tile, model.whitener, rows, model.means[:, 0])[0],
-        np.concatenate([np.arange(1, terms), probe_term]).astype(np.int32),
+    tiles = _tiles(np.sqrt(0.5 * scale) * model.whitener, model.means[:, 0], True)
+    return (
+        np.hstack(tiles + _tiles(rows, model.means[:, 0], False)),
+        np.concatenate([np.arange(1, terms), probe_term])[None].astype(np.int32),
         shift,
         gain,
         (scale * constant).astype(np.float32),
-        _tails(weights, dimension, longest),
+        basis.usual_gram[0] @ model.means,  # a decay's first term is not the average
+        np.tensordot(parameters.frames + 1, noise, 1)[None],
+    )
+
+
+def compile_tables(parameters: Parameters, weights: Weights) -> Tables:
+    """Components are taken a block at a time, so that little more than the tables is ever held."""
+    projections, terms, shift, gain, constant, averages, noise_sums = in_blocks(
+        lambda block: _component_tables(parameters.part(block), weights), np.arange(len(parameters.state))
+    )
+    basis, ending = parameters.basis, _log_lanes(parameters.durations, weights.duration)
+    with np.errstate(divide="ignore"):
+        transitions = (weights.duration * np.log(parameters.transitions)).astype(np.float32)
+    look_ahead = _look_ahead_weights(averages, noise_sums.sum(0) / (parameters.frames + 1).sum())
+    return Tables(
+        parameters.first_component,
+        projections,
+        terms[0],
+        shift,
+        gain,
+        constant,
+        _tails(weights, averages.shape[1], len(basis.gram)),
         basis.raw,
         basis.mix,
         basis.span,
         ending,
         np.ascontiguousarray(np.maximum.accumulate(ending[:, ::-1], axis=1)[:, ::-1]),
         transitions,
-        _look_ahead_weights(parameters, model.means, noise) * np.float32(_LOOK_AHEAD_WEIGHT * scale),
+        look_ahead * np.float32(_LOOK_AHEAD_WEIGHT * weights.trajectory),
     )

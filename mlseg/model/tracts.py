@@ -5,17 +5,21 @@ anchored to. Its cepstra are then warped along the frequency axis, to take out m
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from mlseg.features.anchors import ANCHORED_FORMANTS, formant_stats
-from mlseg.features.cepstra import MfccSettings
+from mlseg.features.audio import Samples, read_audio
+from mlseg.features.cepstra import MAX_DEFAULT_RATE, MfccSettings
 from mlseg.features.perturb import warp_matrix
 from mlseg.formants import columns
 from mlseg.formats.datadir import Utterance
 from mlseg.model.model import Model
 from mlseg.runtime.jit import Array
+from mlseg.runtime.settings import about
+
+Vtln = Annotated[bool, about("Warp each voice to the training speakers' formants, in a model on cepstra.")]
 
 # These four were chosen on held-out training speakers; docs/search.md has the measurements.
 _WEIGHTS = np.array([0.15, 0.15, 0.7])  # F3 depends least on which vowels were said
@@ -39,10 +43,16 @@ def can_normalise(model: Model) -> bool:
 
 
 def measure_tract(utterance: Utterance, kept: Array, features: MfccSettings) -> Tract:
-    """From those of the utterance's frames that are `kept`. A formant that is in doubt counts for less."""
-    from mlseg.formants.tracker import FormantSettings, track_utterance
+    samples = read_audio(utterance, MAX_DEFAULT_RATE, channel=features.channel, allow_pipes=features.allow_pipes)
+    return tract_of_samples(samples, kept)
 
-    tracks = track_utterance(utterance, FormantSettings(channel=features.channel, allow_pipes=features.allow_pipes))
+
+def tract_of_samples(samples: Samples, kept: Array) -> Tract:
+    """From those frames of the 16 kHz samples that are `kept`. A formant that is in doubt counts for less."""
+    from mlseg.formants.inverse import load_map
+    from mlseg.formants.tracker import FormantSettings, track
+
+    tracks = track([samples], load_map(FormantSettings().inverse_map))
     tracks = tracks[: len(kept)][kept[: len(tracks)]]
     formants, pitch = formant_stats(tracks).leading(ANCHORED_FORMANTS), tracks[tracks[:, columns.F0] > 0, columns.F0]
     return Tract(np.append(formants.weight, len(pitch)), np.append(formants.total, np.log(pitch).sum()))

@@ -12,6 +12,7 @@ from mlseg.formats.bundle import expect, require, within
 from mlseg.model.alignment import FRAMES, JUMP, STATE, UNIT, WORD
 from mlseg.model.basis import MAX_TERMS, Basis
 from mlseg.model.classifier import Classifier
+from mlseg.model.compact import PackedCovariances
 from mlseg.model.frontend import WINDOW, Frontend
 from mlseg.model.parameters import Parameters
 from mlseg.model.settings import ModelSettings
@@ -78,7 +79,7 @@ def _check_basis(basis: Basis, longest: int, terms: int) -> None:
     _numbers("basis.mix", basis.mix, "f4", terms, longest, MAX_TERMS)
     expect("basis.span", basis.span, "i4", terms)
     within("basis.span", basis.span, 1, MAX_TERMS)
-    require(np.allclose(basis.gram, basis.values @ basis.values.mT), "the basis does not match its products")
+    require(np.allclose(basis.gram, basis.values @ basis.values.mT, atol=1e-5), "the basis does not match its products")
 
 
 def check_parameters(own: Parameters, frontend: Frontend, tree: Tree, settings: ModelSettings) -> None:
@@ -91,7 +92,13 @@ def check_parameters(own: Parameters, frontend: Frontend, tree: Tree, settings: 
     _, varying, _, _ = _numbers("covariances", own.covariances, "f8", count, None, hidden, hidden)
     require(varying <= terms and frontend.anchored <= hidden, "the trajectories' sizes disagree")
     _numbers("offsets", own.offsets, "f8", count, terms, dimension)
-    _numbers("noise", own.noise, "f8", count, dimension, dimension)
+    if isinstance(own.noise, PackedCovariances):
+        require(own.noise.shape == (count, dimension, dimension), f"noise has the shape {own.noise.shape}")
+        require(np.isfinite(own.noise.factors).all(), "noise: a value is out of range")
+        roots = own.noise.diagonals()
+    else:
+        _numbers("noise", own.noise, "f8", count, dimension, dimension)
+        roots = np.linalg.cholesky(own.noise).diagonal(0, -2, -1)
     for name in ("frames", "segments"):
         _numbers(name, getattr(own, name), "f8", count, low=0)
     for name, shape in {"weights": (count,), "durations": (states, longest), "transitions": (states, JUMPS)}.items():
@@ -104,8 +111,8 @@ def check_parameters(own: Parameters, frontend: Frontend, tree: Tree, settings: 
     require(own.mapping.hidden_dim == hidden, "the mapping is for another intermediate layer")
     _numbers("the mapping's values", own.mapping.value(own.means, own.classes), "f", count, terms, dimension)
     expect("the mapping's slopes", own.mapping.jacobian(own.means[:, 0], own.classes), "f", count, dimension, hidden)
-    for covariances in (own.noise, own.covariances):
-        within("variances", np.linalg.cholesky(covariances).diagonal(0, -2, -1) ** 2, _SMALLEST_VARIANCE, _LARGEST)
+    for deviations in (roots, np.linalg.cholesky(own.covariances).diagonal(0, -2, -1)):
+        within("variances", deviations**2, _SMALLEST_VARIANCE, _LARGEST)
 
 
 def check_classifier(classifier: Classifier, frontend: Frontend, states: int) -> None:

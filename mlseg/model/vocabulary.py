@@ -114,9 +114,9 @@ def _broadened(parameters: Parameters, phone_of_state: Array) -> Parameters:
     share = (parameters.frames + 1e-3) * (phone > NOISE)
     share /= share.sum()
     centre = share @ means
-    spread = np.tensordot(share, parameters.noise, 1) + (means - centre).T * share @ (means - centre)
+    spread = np.tensordot(share, parameters.noise[:], 1) + (means - centre).T * share @ (means - centre)
     pull = _NOISE_PRIOR_FRAMES / (_NOISE_PRIOR_FRAMES + parameters.frames[own].sum())
-    changed = {name: getattr(parameters, name).copy() for name in ("offsets", "noise", "durations", "transitions")}
+    changed = {name: getattr(parameters, name)[:].copy() for name in ("offsets", "noise", "durations", "transitions")}
     changed["offsets"][own, 0] += pull * (centre - means[own])
     changed["noise"][own] += pull * (spread - parameters.noise[own])
     changed["durations"][states] += pull * (1 / parameters.durations.shape[1] - parameters.durations[states])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mlseg.features.pretrained import ENCODER_FILE, encoder_for, write_encoder
 from mlseg.graph.graph import GRAPH_FILE, graph_tree, read_graph
-from mlseg.model.model import Model, read_model
+from mlseg.model.model import MODEL_FILE, Model, read_model, write_model
 from mlseg.model.summary import count_parameters
 from mlseg.runtime.output import Output
 from mlseg.runtime.record import folder_records
@@ -49,11 +49,12 @@ def _test_graph(exp: Path, model: Model) -> Path:
 
 
 def write_final(output: Output, exp: Path, system: str) -> None:
-    """Copy the system's model, test graph and any encoder into final/, once they are seen to go together."""
+    """Put the system's compacted model, test graph and any encoder in final/, once they are seen to go together."""
     trained = read_model(model := exp / system / "tuned")
     graph = _test_graph(exp, trained)
     read_graph(graph, trained)
     if trained.encoder and trained.encoder.name:
         write_encoder(output.path(f"final/{ENCODER_FILE}"), encoder_for(trained.encoder, model))
-    for file in [*sorted(model.glob("*.npz")), *model.glob("mfcc.yaml"), graph]:
+    write_model(output.path(f"final/{MODEL_FILE}"), trained, compact=True)
+    for file in [*model.glob("mfcc.yaml"), graph]:
         shutil.copyfile(file, output.path(f"final/{file.name}"))

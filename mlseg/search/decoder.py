@@ -51,7 +51,7 @@ class Decoder:
 
     def __init__(self, plan: Pass) -> None:
         self.plan = plan
-        self._searcher = Searcher(plan.tables, plan.model.frontend.dimension)
+        self.searcher = Searcher(plan.tables, plan.model.frontend.dimension)
         if plan.graph is None:
             compiler = GraphCompiler(plan.model)
             self._transcript_graph = lru_cache(_GRAPHS_KEPT)(
@@ -85,11 +85,11 @@ class Decoder:
         mute = mask_of(inner, item.frames)
         scores = partial(self._frame_scores, item, features, mute) if self.plan.weights.network or mute.any() else None
         if (graph := self.plan.graph) is not None:
-            return self._searcher.search(graph, features, limits, scores), graph
+            return self.searcher.search(graph, features, limits, scores), graph
         words = model.lexicon.encode(item.utterance.words or ())
         graph = self._transcript_graph(self.plan.leeway.get(item.id, Leeway()), *words)
         try:
-            return self._searcher.search(graph, features, limits, scores), graph
+            return self.searcher.search(graph, features, limits, scores), graph
         except MlsegError:
             if (needed := self._frames_needed(words)) > len(features):
                 raise MlsegError(f"its transcript needs {needed} frames, but the audio has {len(features)}") from None

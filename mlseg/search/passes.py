@@ -28,7 +28,7 @@ from mlseg.runtime.workers import Workers
 from mlseg.search.collapse import word_lattice
 from mlseg.search.decoder import Decoder, Pass
 from mlseg.search.searcher import make_limits
-from mlseg.search.trellis import best_path
+from mlseg.search.trellis import Trellis, best_path
 
 ALIGNMENT_BEAM = 150.0
 _SHARD_FRAMES = 20_000
@@ -66,6 +66,13 @@ def _silence_gaps(lattice: Array, item: Item) -> None:
     lattice[kept[start] == kept[end], WORD] = 0
 
 
+def result_of(plan: Pass, trellis: Trellis, graph: Graph, item: Item, features: Array) -> Result:
+    lattice, spelt = word_lattice(plan, trellis, graph, features) if plan.limits.lattice_beam else (np.empty(0), [])
+    if item.gaps and len(lattice):
+        _silence_gaps(lattice, item)
+    return Result(*best_path(trellis, graph, plan.model.tree), lattice, spelt)
+
+
 def _search_shard(plan: Pass, items: Sequence[Item]) -> list[Result | str]:
     adapted = Decoder(plan)
     plain = adapted if plan.unadapted is None else Decoder(replace(plan, tables=plan.unadapted))
@@ -73,13 +80,7 @@ def _search_shard(plan: Pass, items: Sequence[Item]) -> list[Result | str]:
     for item, features in zip(items, by_utterance(plan.model.frontend.features(*items), items), strict=True):
         try:
             decoder = plain if item.speaker.transform is None else adapted
-            trellis, graph = decoder.search(item, features)
-            lattice, spelt = np.empty(0), list[str]()
-            if plan.limits.lattice_beam:
-                lattice, spelt = word_lattice(decoder.plan, trellis, graph, features)
-            if item.gaps and len(lattice):
-                _silence_gaps(lattice, item)
-            results.append(Result(*best_path(trellis, graph, plan.model.tree), lattice, spelt))
+            results.append(result_of(decoder.plan, *decoder.search(item, features), item, features))
         except MlsegError as error:
             results.append(str(error))
     return results
@@ -119,6 +120,15 @@ def _tables(parameters: Parameters, weights: Weights) -> Tables:
     return _compiled.get((id(parameters), weights), lambda: (parameters, compile_tables(parameters, weights)))[1]
 
 
+def make_pass(
+    model: Model, graph: Graph | None, weights: Weights, settings: SearchSettings, lattice_beam: float
+) -> Pass:
+    active = settings.min_active, settings.max_active
+    limits = make_limits(weights, settings.beam, lattice_beam, active, look_ahead=graph is not None)
+    unadapted = _tables(model.unadapted, weights) if model.unadapted else None
+    return Pass(model, weights, _tables(model.parameters, weights), limits, graph, unadapted)
+
+
 def prepare_search(
     model: Model,
     corpus: Corpus,
@@ -132,17 +142,16 @@ def prepare_search(
     corpus = model.matched(corpus)
     if corpus.settings is None and model.features is not None:
         corpus = as_made_with(model.features, corpus, workers, text=graph is None)
-    tables = _tables(model.parameters, weights)
-    active = settings.min_active, settings.max_active
-    limits = make_limits(weights, settings.beam, lattice_beam, active, look_ahead=graph is not None)
-    plan = Pass(model, weights, tables, limits, graph)
+    plan = make_pass(model, graph, weights, settings, lattice_beam)
     if model.unadapted is None:
         return plan, corpus
-    plan = replace(plan, unadapted=_tables(model.unadapted, weights))
-    beam, fewest, most = min(settings.beam, settings.adapt_beam) * weights.lm, active[0] // 3, active[1] // 4
-    early = replace(
-        plan, limits=limits._replace(beam=beam, lattice_beam=0.0, min_active=fewest, max_active=max(active[0], most))
+    limits = plan.limits._replace(
+        beam=min(settings.beam, settings.adapt_beam) * weights.lm,
+        lattice_beam=0.0,
+        min_active=settings.min_active // 3,
+        max_active=max(settings.min_active, settings.max_active // 4),
     )
+    early = replace(plan, limits=limits)
     passes = settings.adapt_passes or (1 if graph is None else 4 if len(graph.nodes) < _SMALL_GRAPH else 2)
     for number in range(passes):
         sample = adaptation_sample(corpus, MAX_FRAMES if number == passes - 1 else _FIRST_FRAMES)
@@ -150,7 +159,7 @@ def prepare_search(
             break
         results = run_pass(early, sample, workers, "adapting")
         alignments = {item.id: result.alignment for item, result in results if not isinstance(result, str)}
-        corpus = adapt(model, tables, corpus, workers, alignments)
+        corpus = adapt(model, plan.tables, corpus, workers, alignments)
     return plan, corpus
 
 

@@ -18,6 +18,7 @@ from mlseg.search.trellis import Trellis, compact
 FrameScores = Callable[[int, int], Array]  # (S, n) float32 scores to add for frames begin to begin + n; see `advance`
 
 CHUNK = 64 * LANES  # frames whose extra scores are held at once
+LOOK_AHEAD = 2  # frames
 _WIDENINGS = (1, 3, 10, 40)  # factors on the beam, tried in turn until a path reaches the end
 
 
@@ -88,24 +89,52 @@ class Searcher:
         if 3 * counts[LINKS] > len(memory.links):
             self._memory = memory._replace(records=np.tile(memory.records, 2), links=np.tile(memory.links, 2))
 
-    def _pass(self, graph: Graph, features: Array, limits: Limits, frame_scores: FrameScores | None) -> bool:
-        """Search all the frames once. Returns False if the memory was too small for one frame."""
+    def begin(self, graph: Graph) -> None:
         if len(self._memory.slots) < len(graph.nodes):
             self._memory = self._memory._replace(slots=np.zeros(len(graph.nodes), np.int32))
-        counts = self._memory.counts
-        counts[:] = 0
-        self._memory.scored[:], self._memory.frame_look_ahead[:] = -1, 0
+        self._memory.counts[:], self._memory.scored[:], self._memory.frame_look_ahead[:] = 0, -1, 0
+
+    def run(self, graph: Graph, features: Array, limits: Limits, first: int, end: int, extra: Array | None) -> bool:
+        """Search on from the block boundary `first`. Returns False if the memory was too small for one frame.
+
+        `extra` has more frame scores, from `first` to `LOOK_AHEAD` frames past the last block.
+        """
+        time, arguments = first, (graph.nodes, graph.arcs, self._tables, self._scratch, limits, features)
+        extra = self._zeros if extra is None else extra
+        while (time := advance(self._memory, *arguments, time, end, extra, first)) < end:
+            self._make_room(limits.lattice_beam)
+        return not self._memory.counts[FULL]
+
+    def so_far(self, frames: int) -> Trellis | None:
+        """A view of the trellis after so many frames. Its `last` is where the best segment that is under way began."""
+        memory, counts = self._memory, self._memory.counts
+        active = memory.order[: counts[ACTIVE]]
+        active = active[memory.entries[active].max(1) > -np.inf]  # the others have only just been entered
+        if not len(active):
+            return None
+        held = active[memory.instances["bound"][active].argmax()]
+        state = memory.instances["state"][held]
+        scores = memory.entries[held] + memory.segments[state, (frames - 1) % LANES] + self._tables.lasting[state]
+        last = int(memory.origins[held, (frames - 1 - scores.argmax()) % LANES])
+        return Trellis(memory.records[: counts[RECORDS]], memory.links[: counts[LINKS]], np.empty(0, np.float32), last)
+
+    def ended(self, frames: int, limits: Limits) -> Trellis | None:
+        """The trellis of the paths that reach the end of the graph after so many frames, if any do."""
+        memory, counts = self._memory, self._memory.counts
+        if not (last := int(counts[LAST])) or memory.records["time"][last] != frames:
+            return None
+        excess, renumbered = self._compact(last, limits.lattice_beam)
+        records, links = memory.records[: counts[RECORDS]].copy(), memory.links[: counts[LINKS]].copy()
+        return Trellis(records, links, excess[: len(records)], int(renumbered[last]))
+
+    def _pass(self, graph: Graph, features: Array, limits: Limits, frame_scores: FrameScores | None) -> bool:
+        """Search all the frames once. Returns False if the memory was too small."""
+        self.begin(graph)
         for first in range(0, len(features), CHUNK):
-            time, end = first, min(first + CHUNK, len(features))
+            end = min(first + CHUNK, len(features))
             blocks = math.ceil((end - first) / LANES) + 1  # the last is for the look-ahead
-            extra = frame_scores(first, blocks * LANES) if frame_scores else self._zeros
-            while True:
-                arguments = graph.nodes, graph.arcs, self._tables, self._scratch, limits, features
-                time = advance(self._memory, *arguments, time, end, extra, first)
-                if time == end:
-                    break
-                self._make_room(limits.lattice_beam)
-            if counts[FULL]:
+            extra = frame_scores(first, blocks * LANES) if frame_scores else None
+            if not self.run(graph, features, limits, first, end, extra):
                 return False
         return True
 
@@ -114,10 +143,6 @@ class Searcher:
             wider = limits._replace(beam=limits.beam * widening, max_active=limits.max_active * min(widening, 3))
             while not self._pass(graph, features, wider, frame_scores):
                 self._memory = self._allocate(2 * len(self._memory.order), 2 * len(self._memory.links), 0)
-            memory, counts = self._memory, self._memory.counts
-            last = int(counts[LAST])
-            if last and memory.records["time"][last] == len(features):
-                excess, renumbered = self._compact(last, limits.lattice_beam)
-                records, links = memory.records[: counts[RECORDS]].copy(), memory.links[: counts[LINKS]].copy()
-                return Trellis(records, links, excess[: len(records)], int(renumbered[last]))
+            if trellis := self.ended(len(features), limits):
+                return trellis
         raise MlsegError(f"no path through the graph fits its {len(features)} frames")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,29 +14,34 @@ from mlseg.corpus.encoded import with_encoded_audio
 from mlseg.corpus.pieces import Piece, corpus_of
 from mlseg.features.audio import audio_info
 from mlseg.features.cepstra import MfccSettings, utterance_cepstra
-from mlseg.features.encoder import Encoder
 from mlseg.features.spectrum import FRAME_SECONDS, SHIFT_SECONDS
 from mlseg.features.speech import detect_speech
 from mlseg.features.voices import split_by_voice
 from mlseg.formats.ctm import seconds
 from mlseg.formats.datadir import Utterance
 from mlseg.formats.spoken import Label, Transcript
-from mlseg.graph.graph import Graph
 from mlseg.language.lexicon import SILENCE
 from mlseg.lattice.mbr import Word, mbr_decode
 from mlseg.model.alignment import phones_of
 from mlseg.model.model import Model
-from mlseg.model.tracts import Tract, measure_tract, warp_factor, warped
+from mlseg.model.tracts import Tract, Vtln, can_normalise, measure_tract, warp_factor, warped
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import Tally, log, progress
+from mlseg.runtime.settings import about
 from mlseg.runtime.workers import Workers
+from mlseg.search.finished import Finished
 from mlseg.search.passes import SearchSettings, prepare_search, run_pass
 
 T = TypeVar("T")
 
-_LATTICE_BEAM = 6.0
+LATTICE_BEAM = 6.0
 _TRACTS_MEASURED = 12  # of a speaker's utterances, and of a voice's pieces in each
+
+
+class TranscriberSettings(SearchSettings, frozen=True, kw_only=True):
+    phones: Annotated[bool, about("Give phones in place of words.")] = False
+    vtln: Vtln = True
 
 
 class _Heard(NamedTuple):
@@ -98,21 +103,17 @@ def _phones(model: Model, alignment: Array, words: Sequence[Word]) -> Iterator[t
 
 def transcribe_all(
     utterances: Sequence[Utterance],
-    model: Model,
-    graph: Graph,
-    features: MfccSettings,
-    settings: SearchSettings,
+    finished: Finished,
+    settings: TranscriberSettings,
     scratch: Path,
     workers: Workers,
     tally: Tally,
-    encoder: Encoder | None = None,
-    phones: bool = False,
-    vtln: bool = False,
 ) -> list[Transcript]:
     """The words or phones of each utterance that can be read, in the order given, with their times in its recording.
 
     A piece that cannot be decoded goes to `tally`, under its utterance's name, and the other pieces' words are kept.
     """
+    (model, features, graph, encoder), phones = finished, settings.phones
     transcripts: dict[str, Transcript] = {}
     origins: dict[str, tuple[Utterance, int]] = {}
     by_speaker: dict[str, list[Utterance]] = defaultdict(list)
@@ -122,7 +123,7 @@ def transcribe_all(
     def pieces() -> Iterator[Piece]:
         sampled = {each.id for own in by_speaker.values() for each in _sample(own)}
         tasks = ((each, each.id in sampled) for own in by_speaker.values() for each in own)
-        cut = partial(_cut, features, vtln)
+        cut = partial(_cut, features, settings.vtln and can_normalise(model))
         results = progress(workers.map(cut, tasks), len(utterances), "reading")
         for own in by_speaker.values():
             heard: list[_Heard] = []
@@ -145,7 +146,7 @@ def transcribe_all(
     if corpus.items:
         warn_if_muffled(corpus, model.frontend.cepstra.mean)
         weights = settings.applied_to(model.weights)
-        plan, corpus = prepare_search(model, corpus, graph, weights, settings, workers, _LATTICE_BEAM)
+        plan, corpus = prepare_search(model, corpus, graph, weights, settings, workers, LATTICE_BEAM)
         for item, result in run_pass(plan, corpus, workers, "decoding"):
             whole, begin = origins[item.id]
             if isinstance(result, str):

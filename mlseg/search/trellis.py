@@ -49,7 +49,7 @@ def compact(records: Array, links: Array, excess: Array, beam: float, renumbered
 @bare_kernel
 def _best_path(trellis: Trellis, nodes: Array, arcs: Array, units: Array, rows: Array) -> tuple[int, float]:
     """Fill `rows` from the end. Returns the first one used, and the path's score."""
-    record, row, word_end, score = trellis.last, len(rows), 0, 0.0
+    record, row, word_end, score = trellis.last, len(rows), len(rows) - 1, 0.0
     for at in range(len(trellis.links) - 1, -1, -1):
         link = trellis.links[at]
         if link.target != record or link.score != trellis.records[record].score:

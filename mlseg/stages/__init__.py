@@ -13,6 +13,7 @@ SUMMARIES = {
     "check": "Check a recipe's transcripts, lexicon and language model.",
     "finish": "Score a recipe's systems, and write its results and final model.",
     "transcribe": "Print the words in audio files.",
+    "listen": "Print the words from a microphone or a pipe, as they are said.",
     "prepare": "Turn a corpus into a data directory.",
     "validate": "List every problem in a data directory.",
     "subset": "Copy a data directory, or choose or hold out speakers.",

@@ -8,6 +8,7 @@ from mlseg.graph.graph import GRAPH_FILE, GraphCompiler, read_graph, write_graph
 from mlseg.graph.language_model import read_lm
 from mlseg.graph.letter_model import train_letter_model
 from mlseg.graph.open_vocabulary import ngram_graph
+from mlseg.graph.pruning import MOST_NGRAMS
 from mlseg.language.lexicon import NOISE, read_lang
 from mlseg.model.model import read_model
 from mlseg.model.vocabulary import with_words
@@ -22,6 +23,9 @@ class GraphSettings(Settings, frozen=True):
     open_vocabulary: Annotated[
         bool, about("Also recognise words that the n-gram lacks: the lexicon's, and any word if the lexicon is spelt.")
     ] = True
+    max_ngrams: Annotated[
+        int, about("Most n-grams above unigrams in the search, or 0 for all. Lattices are rescored with all.", ge=0)
+    ] = MOST_NGRAMS
 
 
 @stage(source="model", writes="out")
@@ -58,7 +62,7 @@ def graph(
     with Output(out, "graph", settings) as output:
         path = output.path(GRAPH_FILE)
         if lm is not None:
-            built = ngram_graph(trained, read_lm(lm, lexicon, output), settings.open_vocabulary)
+            built = ngram_graph(trained, read_lm(lm, lexicon, output), settings.open_vocabulary, settings.max_ngrams)
         elif grammar is not None:
             built = GraphCompiler(trained).compile(read_grammar(grammar, lexicon))
         if sentences and built.spelling:

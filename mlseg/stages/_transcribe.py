@@ -1,7 +1,6 @@
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,36 +9,25 @@ from msgspec import structs
 from mlseg.corpus.bandwidth import native_rates, warn_if_narrow
 from mlseg.corpus.readers.folder import read_recordings
 from mlseg.features.audio import Channel
-from mlseg.features.encoder import Encoder
-from mlseg.features.pretrained import encoder_for
 from mlseg.formats.datadir import file_name
 from mlseg.formats.spoken import Transcript, join_transcripts, render, write_words_textgrid
-from mlseg.formats.streams import audio_state
-from mlseg.graph.graph import GRAPH_FILE, Graph, read_graph
-from mlseg.graph.word_list import with_listed_words
-from mlseg.model.model import MODEL_FILE, Model, model_folder, read_model
-from mlseg.model.tracts import can_normalise
 from mlseg.runtime.errors import MlsegError
-from mlseg.runtime.once import Kept
 from mlseg.runtime.output import Output
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.settings import about
 from mlseg.runtime.stage import stage
 from mlseg.runtime.workers import Workers
-from mlseg.search.passes import SearchSettings
-from mlseg.search.transcriber import transcribe_all
+from mlseg.search.finished import MoreWords, OtherGraph, read_finished
+from mlseg.search.transcriber import TranscriberSettings, transcribe_all
 
 _SUFFIXES = {"text": "txt", "textgrid": "TextGrid"}
-_models, _graphs, _encoders = Kept[Model](1), Kept[Graph](1), Kept[Encoder](1)
 
 
-class TranscribeSettings(SearchSettings, frozen=True, kw_only=True):
+class TranscribeSettings(TranscriberSettings, frozen=True, kw_only=True):
     format: Annotated[
         Literal["text", "ctm", "srt", "json", "textgrid"], about("All but text have times; all but srt, confidences.")
     ] = "text"
     one_speaker: Annotated[bool, about("The files are all of one speaker, so adapt to them together.")] = False
-    phones: Annotated[bool, about("Give phones in place of words.")] = False
-    vtln: Annotated[bool, about("Warp each voice to the training speakers' formants, in a model on cepstra.")] = True
     channel: Channel = None
     allow_pipes: Annotated[bool, about("Run the shell commands in a data directory's wav.scp.")] = False
 
@@ -53,17 +41,12 @@ class Transcripts(list[Transcript]):
         return self.printed.removesuffix("\n")
 
 
-def _state(file: Path) -> tuple[object, ...]:
-    """It changes whenever the file does."""
-    return file.resolve(), *audio_state(str(file))
-
-
 @stage(source="audio", writes="out", always_runs=True)
 def transcribe(
     model: Path,
     *audio: Path,
-    graph: Annotated[Path | None, "Another graph than the one in MODEL, from `mlseg graph`."] = None,
-    words: Annotated[Path | None, "More words to recognise, one a line, each perhaps followed by its phones."] = None,
+    graph: OtherGraph = None,
+    words: MoreWords = None,
     out: Annotated[Path | None, "Write a file for each recording into this folder, and print nothing."] = None,
     settings: TranscribeSettings,
     workers: Workers,
@@ -78,25 +61,14 @@ def transcribe(
       mlseg transcribe work/final interviews --format textgrid --out grids
       mlseg transcribe work/final story.wav --words names.txt
     """
-    model = model_folder(model)
-    model_state = _state(model / MODEL_FILE if model.is_dir() else model)
-    trained, utterances = _models.get(model_state, lambda: read_model(model)), read_recordings(audio)
+    finished, utterances = read_finished(model, graph, words), read_recordings(audio)
     names = {each.id: each.id if settings.format == "text" else each.recording for each in utterances}
-    graph = graph or (model if model.is_dir() else model.parent) / GRAPH_FILE
-    if not graph.exists():
-        raise MlsegError(f"{graph}: there is no such graph; use a recipe's final/ folder, or give --graph")
-    if trained.features is None:
-        raise MlsegError(f"{model}: trained on another toolkit's features, so it cannot read audio; use `mlseg decode`")
     if out is None and (settings.format == "textgrid" or (settings.format == "srt" and len({*names.values()}) > 1)):
         raise MlsegError(f"--format {settings.format} writes a file for each recording; name a folder with --out")
     if settings.one_speaker:
         utterances = [replace(utterance, speaker="all") for utterance in utterances]
-    graph_state = _state(graph / GRAPH_FILE if graph.is_dir() else graph)
-    compiled, tally = _graphs.get((model_state, graph_state), lambda: read_graph(graph, trained)), Tally("transcribe")
-    if words is not None:
-        compiled = with_listed_words(compiled, trained, words)
-    encoder = _encoders.get(model_state, partial(encoder_for, trained.encoder, model)) if trained.encoder else None
-    features = structs.replace(trained.features, channel=settings.channel, allow_pipes=settings.allow_pipes)
+    features = structs.replace(finished.features, channel=settings.channel, allow_pipes=settings.allow_pipes)
+    finished, tally = finished._replace(features=features), Tally("transcribe")
     warn_if_narrow(native_rates(utterances, settings.allow_pipes, workers), features)
     with ExitStack() as stack:
         saved = structs.replace(settings, allow_pipes=False)
@@ -108,19 +80,7 @@ def transcribe(
         }
         paths = {n: output.path(f"{file_name(n)}.{suffix}", source) for n, source in sources.items()} if output else {}
         scratch = output.scratch if output else Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mlseg-")))
-        parts = transcribe_all(
-            utterances,
-            trained,
-            compiled,
-            features,
-            settings,
-            scratch,
-            workers,
-            tally,
-            encoder,
-            settings.phones,
-            settings.vtln and can_normalise(trained),
-        )
+        parts = transcribe_all(utterances, finished, settings, scratch, workers, tally)
         found = Transcripts(join_transcripts(parts, names))
         if len(utterances) == 1 and not parts:
             raise MlsegError(*tally.failed.values())

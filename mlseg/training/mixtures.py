@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlseg.model.parameters import Parameters
+from mlseg.model.parameters import PER_COMPONENT, Parameters
 from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import FIRST_SPEECH_PHONE, Tree
 from mlseg.runtime.jit import Array
 
 _NUDGE = 0.4  # how far each half of a split moves, in standard deviations along the widest direction
 _RIDGE = 0.01
-_PER_COMPONENT = ("state", "frames", "segments", "weights", "means", "covariances", "offsets", "noise")
 
 
 def _widest(covariances: Array) -> Array:
@@ -31,7 +30,7 @@ def split(parameters: Parameters, tree: Tree, settings: ModelSettings) -> Parame
         return parameters
 
     origin = np.repeat(np.arange(len(state)), 1 + chosen)
-    arrays = {name: getattr(parameters, name)[origin] for name in _PER_COMPONENT}
+    arrays = {name: getattr(parameters, name)[origin] for name in PER_COMPONENT}
     halves = chosen[origin]
     for name in ("frames", "segments", "weights"):
         arrays[name][halves] /= 2

@@ -15,11 +15,12 @@ from conditions import random_condition
 from model_training import Speech, final_model, first_model
 
 from mlseg.alignment.landmark_training import Example, pair_weights, train_landmarks
-from mlseg.alignment.landmarks import KINDS, LANDMARKS_FILE, Landmarks, write_landmarks
+from mlseg.alignment.landmarks import KINDS, LANDMARKS_FILE, Landmarks, read_landmarks, write_landmarks
 from mlseg.corpus.readers import CorpusSettings, librispeech
 from mlseg.features.fine_spectra import BANDS, STEP, fine_spectra
 from mlseg.language.lexicon import read_lexicon
-from mlseg.model.ready import READY_FILE, write_ready_model
+from mlseg.model.model import write_model
+from mlseg.model.ready import READY_FILE
 from mlseg.nn.convolution import ConvolutionalNetwork
 from mlseg.runtime.pool import start_workers
 
@@ -47,25 +48,29 @@ def untrained_landmarks(seed):
 @click.argument("lexicon", type=click.Path(exists=True, path_type=Path))
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="A folder, in place of the package.")
 @click.option("--scale", default=1.0, help="Do only this share of the work, as a trial.")
+@click.option("--keep-landmarks", is_flag=True, help="Train only the model, with the package's landmark network.")
 @click.option("--seed", default=0)
 @click.option("--jobs", type=int)
-def main(corpus, lexicon, out, scale, seed, jobs):
+def main(corpus, lexicon, out, scale, keep_landmarks, seed, jobs):
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     utterances = sorted(librispeech.read(corpus, CorpusSettings()), key=lambda utterance: utterance.id)
     first_steps, second_steps = (round(scale * steps) for steps in STEPS)
     with start_workers(jobs, None) as workers, tempfile.TemporaryDirectory() as scratch:
-        seeds = ([seed, number] for number in range(round(scale * SYNTHETIC_EXAMPLES)))
-        synthetic = list(workers.map(synthetic_example, seeds))
-        landmarks = train_landmarks(untrained_landmarks(seed), synthetic, first_steps, 4e-3, seed=seed)
-
         speech = Speech(utterances[:: round(1 / scale)], Path(scratch), workers, np.random.default_rng(seed))
-        trainer = first_model(speech, read_lexicon(lexicon), landmarks)
-        real = speech.examples(trainer, landmarks)
-        landmarks = train_landmarks(landmarks, real * REAL_REPEATS + synthetic, second_steps, 3e-3, seed=seed + 1)
+        if keep_landmarks:
+            trainer = first_model(speech, read_lexicon(lexicon), landmarks := read_landmarks())
+        else:
+            seeds = ([seed, number] for number in range(round(scale * SYNTHETIC_EXAMPLES)))
+            synthetic = list(workers.map(synthetic_example, seeds))
+            landmarks = train_landmarks(untrained_landmarks(seed), synthetic, first_steps, 4e-3, seed=seed)
+            trainer = first_model(speech, read_lexicon(lexicon), landmarks)
+            real = speech.examples(trainer, landmarks)
+            landmarks = train_landmarks(landmarks, real * REAL_REPEATS + synthetic, second_steps, 3e-3, seed=seed + 1)
         model = final_model(speech, trainer, landmarks)
-    for path, write, made in ((LANDMARKS_FILE, write_landmarks, landmarks), (READY_FILE, write_ready_model, model)):
-        (folder := out or path.parent).mkdir(parents=True, exist_ok=True)
-        write(folder / path.name, made)
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    write_landmarks(out / LANDMARKS_FILE.name if out else LANDMARKS_FILE, landmarks)
+    write_model(out / READY_FILE.name if out else READY_FILE, model, compact=True)
 
 
 if __name__ == "__main__":

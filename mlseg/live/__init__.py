@@ -1,0 +1,1 @@
+"""Recognising speech as it comes."""
