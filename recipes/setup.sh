@@ -7,7 +7,8 @@ in_script=false
 if [ -n "${BASH_SOURCE[1]:-}" ]; then in_script=true; set -euo pipefail; fi
 
 conf=$recipes/../conf
-jobs='' scheduler='' stage=0 baselines=true network=true pipes=--no-allow-pipes
+baselines=${usual_baselines:-true} perturb=${usual_perturb:-true}
+jobs='' scheduler='' stage=0 network=true pipes=--no-allow-pipes
 encoder='' usual_encoder=${usual_encoder:-} # the one that is named, and the one that the recipe uses if it can be had
 
 fail() {
@@ -26,13 +27,17 @@ Options of every recipe:
   --jobs N             threads (default: the cores available)
   --stage K            run stage K and those after it afresh; earlier ones run only if their inputs have changed
   --scheduler ADDRESS  send the work to this Dask scheduler
+  --baselines          also train and test the simpler systems (default: $baselines)
   --no-baselines       train and test the final system only
+  --no-perturb         add no copies at other speeds, which in a small corpus take about half of the time
   --no-network         stop before the classification network
   --encoder NAME       use this pretrained Whisper encoder: a name on Hugging Face, or a folder
   --no-encoder         use cepstra alone; --no-network implies this, unless an encoder is named
   --allow-pipes        run the commands in wav.scp
 END
       exit 0 ;;
+    --baselines) baselines=true; shift; continue ;;
+    --no-perturb) perturb=false; shift; continue ;;
     --no-baselines) baselines=false; shift; continue ;;
     --no-encoder) encoder='' usual_encoder=''; shift; continue ;;
     --no-network) network=false usual_encoder=''; shift; continue ;;
@@ -111,5 +116,6 @@ lexicon=${lexicon:-} add=${add:-} lm=${lm:-} grammar=${grammar:-} text=${text:-}
 lm_is_unseen=false                            # whether $lm is new to the held-out speakers' text
 test_text=''                                  # test transcripts that $text must not give away
 start=--no-ready                              # a flat start, as every comparison with Kaldi needs
+hmm_start=(--duration-weight 5)               # where the tuning of a conventional HMM starts
 side_branch=true                              # whether the baselines include the multiple-level HMM
 hold_out=(--config "$conf/hold-out.yaml")     # which training speakers to choose weights on

@@ -15,7 +15,7 @@ if $baselines; then
   tree=$exp/hmm/trained graphs=$exp/hmm
   source "$recipes/graph_steps.sh"
   mlseg train "$data/fit" "$exp/hmm/trained" "$exp/hmm/fit" --iterations 1
-  mlseg decode "$data/dev" "$exp/hmm/fit" "$dev_graph" "$exp/hmm/decode_dev" --max-active 3000
+  mlseg decode "$data/dev" "$exp/hmm/fit" "$dev_graph" "$exp/hmm/decode_dev" --max-active 3000 "${hmm_start[@]}"
   mlseg tune "$data/dev/text" "$exp/hmm/decode_dev" "$exp/hmm/trained" "$exp/hmm/tuned" >&2
   mlseg decode "$data/test" "$exp/hmm/tuned" "$graph" "$exp/hmm/decode" --max-active 3000
   systems+=(hmm)
@@ -27,7 +27,8 @@ if $baselines && $side_branch; then
     --config "$conf/models/multilevel-hmm.yaml"
   mlseg train "$data/train" "$exp/multilevel-hmm/first" "$exp/multilevel-hmm/trained"
   mlseg train "$data/fit" "$exp/multilevel-hmm/trained" "$exp/multilevel-hmm/fit" --iterations 1
-  mlseg decode "$data/dev" "$exp/multilevel-hmm/fit" "$dev_graph" "$exp/multilevel-hmm/decode_dev" --max-active 3000
+  mlseg decode "$data/dev" "$exp/multilevel-hmm/fit" "$dev_graph" "$exp/multilevel-hmm/decode_dev" --max-active 3000 \
+    "${hmm_start[@]}"
   mlseg tune "$data/dev/text" "$exp/multilevel-hmm/decode_dev" "$exp/multilevel-hmm/trained" \
     "$exp/multilevel-hmm/tuned" >&2
   mlseg decode "$data/test" "$exp/multilevel-hmm/tuned" "$graph" "$exp/multilevel-hmm/decode" --max-active 3000
@@ -47,14 +48,24 @@ if $baselines; then
 fi
 
 stage 6 "speaker-adaptive training, with fMLLR"
+# From here on, a small corpus is joined by copies of itself at other speeds. They gain little in a larger one.
+all=$data/train fit=$data/fit
+if $perturb; then mlseg perturb "$data/train" "$data/train_sp" --up-to-minutes 90 "$pipes"; fi
+if $perturb && [ -f "$data/train_sp/wav.scp" ]; then
+  all=$data/train_sp fit=$data/fit_sp
+  mlseg mfcc "$all" --config "$data/train/mfcc.yaml" "$pipes"
+  mlseg formants "$all" "$pipes"
+  mlseg perturb "$data/fit" "$fit" --earlier "$all"
+fi
+
 # An HMM finds the speakers' transforms. The segmental model's tree is grown on the vectors that those give.
-mlseg init "$data/train" "$exp/adapted/hmm_first" --earlier "$exp/hmm/trained" --config "$conf/adapted-hmm.yaml"
-mlseg train "$data/train" "$exp/adapted/hmm_first" "$exp/adapted/hmm" --adapt
-mlseg init "$data/train" "$exp/adapted/first" --earlier "$exp/adapted/hmm" --config "$conf/adapted.yaml"
-mlseg train "$data/train" "$exp/adapted/first" "$exp/adapted/trained" --iterations 4
+mlseg init "$all" "$exp/adapted/hmm_first" --earlier "$exp/hmm/trained" --config "$conf/adapted-hmm.yaml"
+mlseg train "$all" "$exp/adapted/hmm_first" "$exp/adapted/hmm" --adapt
+mlseg init "$all" "$exp/adapted/first" --earlier "$exp/adapted/hmm" --config "$conf/adapted.yaml"
+mlseg train "$all" "$exp/adapted/first" "$exp/adapted/trained" --iterations 4
 tree=$exp/adapted/trained graphs=$exp
 source "$recipes/graph_steps.sh"
-mlseg train "$data/fit" "$exp/adapted/trained" "$exp/adapted/fit" --iterations 1
+mlseg train "$fit" "$exp/adapted/trained" "$exp/adapted/fit" --iterations 1
 if $baselines || ! $network; then
   mlseg decode "$data/dev" "$exp/adapted/fit" "$dev_graph" "$exp/adapted/decode_dev"
 fi
@@ -73,7 +84,7 @@ else
   mlseg lm "$data/train/text" "$exp/unigram.arpa" --order 1 --lang "$dir/lang"
   mlseg graph "$tree" "$denominator" --lm "$exp/unigram.arpa" --no-open-vocabulary
 fi
-mlseg mmi "$data/train" "$exp/adapted/trained" "$denominator" "$exp/mmi/trained"
+mlseg mmi "$all" "$exp/adapted/trained" "$denominator" "$exp/mmi/trained"
 # This model has the adapted system's tree and kind, so that system's lattices serve to choose its weights.
 if $baselines || ! $network; then
   mlseg tune "$data/dev/text" "$exp/adapted/decode_dev" "$exp/mmi/trained" "$exp/mmi/tuned" >&2
@@ -84,8 +95,8 @@ fi
 # The network is trained without the held-out speakers, and then briefly on everyone.
 if $network; then
   stage 8 "classification network"
-  mlseg network "$data/fit" "$exp/adapted/fit" "$exp/network/fit" --convolutional
-  mlseg network "$data/train" "$exp/mmi/trained" "$exp/network/trained" --earlier "$exp/network/fit"
+  mlseg network "$fit" "$exp/adapted/fit" "$exp/network/fit" --convolutional
+  mlseg network "$all" "$exp/mmi/trained" "$exp/network/trained" --earlier "$exp/network/fit"
   mlseg decode "$data/dev" "$exp/network/fit" "$dev_graph" "$exp/network/decode_dev"
   mlseg tune "$data/dev/text" "$exp/network/decode_dev" "$exp/network/trained" "$exp/network/tuned" >&2
   mlseg decode "$data/test" "$exp/network/tuned" "$graph" "$exp/network/decode"

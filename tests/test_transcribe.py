@@ -105,4 +105,4 @@ def test_a_shorter_tract_is_measured_from_one_utterance_and_normalised(run, fina
         heard = dict(line.split("\t") for line in run("transcribe", final, tmp_path, *flags).stdout.splitlines())
         return sum(edit_distance(each.words, heard[each.id].split()) for each in said[::2])
 
-    assert errors("--vtln") < errors()
+    assert errors() < errors("--no-vtln")

@@ -37,7 +37,7 @@ class Classifier(NamedTuple):
         return self.state_scores(self.network.forward(windows(features, begin, begin + count, self.offsets)), weight)
 
     def _paired(self, features: Array, begin: int, end: int) -> Array:
-        return windows(features, FRAMES_A_VECTOR * begin, FRAMES_A_VECTOR * end, self.offsets)[::FRAMES_A_VECTOR]
+        return windows(features, FRAMES_A_VECTOR * begin, FRAMES_A_VECTOR * end, self.offsets, FRAMES_A_VECTOR)
 
     def vector_scores(self, read: Callable[[int, int], Array], weight: float, begin: int, count: int) -> Array:
         """The same, from a function that reads the inputs of a range of steps."""

@@ -40,17 +40,23 @@ def delta_matrix(dimension: int, used: int, orders: int) -> Array:
     return np.kron((_FILTERS * _DELTA_GAIN)[:, :orders], np.eye(dimension, used)).astype(np.float32)
 
 
-def windows(values: Array, begin: int, end: int, offsets: Array = WINDOW) -> Array:
+def windows(values: Array, begin: int, end: int, offsets: Array = WINDOW, step: int = 1) -> Array:
     """For each frame from `begin` to `end`, the frames at `offsets` from it, side by side. The edges repeat."""
-    return values.take(np.arange(begin, end)[:, None] + offsets, axis=0, mode="clip").reshape(end - begin, -1)
+    frames = np.arange(begin, end, step)
+    return values.take(frames[:, None] + offsets, axis=0, mode="clip").reshape(len(frames), -1)
+
+
+def with_edges(values: Array, lengths: Sequence[int] | Array, reach: int) -> Array:
+    """`values` holds utterances of these lengths. Each one's first and last rows come `reach` more times."""
+    ends, repeats = np.cumsum(lengths), np.ones(len(values), np.int64)
+    repeats[ends - lengths] += reach
+    repeats[ends - 1] += reach
+    return values.repeat(repeats, axis=0)
 
 
 def project(values: Array, matrix: Array, lengths: Sequence[int]) -> Array:
     """`matrix` applied to each frame's window. `values` holds utterances of these lengths, whose edges repeat."""
-    ends, repeats, size = np.cumsum(lengths), np.ones(len(values), np.int64), len(WINDOW)
-    repeats[ends - lengths] += REACH
-    repeats[ends - 1] += REACH
-    padded = values.repeat(repeats, axis=0)
+    padded, size = with_edges(values, lengths, REACH), len(WINDOW)
     projected = np.empty((len(padded) - 2 * REACH, matrix.shape[1]), np.float32)
     for phase in range(size):  # every ninth window lies end to end, so none has to be copied
         rows = projected[phase::size]

@@ -18,6 +18,7 @@ SUMMARIES = {
     "validate": "List every problem in a data directory.",
     "subset": "Copy a data directory, or choose or hold out speakers.",
     "cut": "Cut long recordings into utterances, by aligning them.",
+    "perturb": "Add copies of the speech at other speeds.",
     "mfcc": "Compute cepstra.",
     "formants": "Track formants.",
     "fetch": "Download a pretrained speech encoder, for work offline.",

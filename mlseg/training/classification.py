@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from mlseg.features.perturb import stretched, warp_matrix
 from mlseg.features.vectors import FRAMES_A_VECTOR
 from mlseg.model.alignment import frame_states, read_alignments
 from mlseg.model.classifier import Classifier
-from mlseg.model.frontend import by_utterance, project, split_at, transformed
+from mlseg.model.frontend import by_utterance, project, split_at, transformed, with_edges
 from mlseg.model.model import Model
 from mlseg.model.weights import with_network
 from mlseg.nn.convolution import ConvolutionalNetwork
@@ -33,17 +33,15 @@ _UNADAPTED = 0.1  # the share of utterances seen without their speaker's transfo
 _WEIGHT_DECAY = 0.05
 SECOND_SHARE = 0.2  # of the epochs and learning rate, when training goes on from an earlier classifier
 _LAYERS = 3
-_CONTEXT_SIZE = 96
 _REPORTS = 5
 # Of a convolutional network.
-_PAIR_OFFSETS, _PAIR_CONTEXT_SIZE, _BLOCKS = np.array([-1, 2]), 64, 5
+_BLOCKS = 5
 _RUNS, _RUN, _EDGE = 16, 96, 6  # runs in a batch; frames in a run; repeats of an utterance's first and last frames
-_CONVOLUTION_WIDTH, _CONVOLUTION_EPOCHS = 0.42, 2.0  # as multiples of the feed-forward network's
 
 
 class NetworkSettings(Settings, frozen=True, kw_only=True):
     convolutional: Annotated[
-        bool, about("Use convolutions on cepstra too: fewer errors, for about half as much training time again.")
+        bool, about("Use convolutions on cepstra too: fewer errors, for about twice the training time.")
     ] = False
     epochs: Annotated[float, about("Passes over the data; 0 lets the amount of data decide.", ge=0)] = 0.0
     width: Annotated[int, about("Units in a hidden layer; 0 lets the amount of data decide.", ge=0, le=4096)] = 0
@@ -127,10 +125,7 @@ def _run_batches(
     """Runs of consecutive pairs of frames. An utterance's first and last frames repeat, as they do in the search."""
     within_run, pair = np.arange(0, _RUN, FRAMES_A_VECTOR), np.arange(FRAMES_A_VECTOR)
     for features, states, lengths in pools:
-        repeats, ends = np.ones(len(states), int), np.cumsum(lengths)
-        repeats[ends - lengths] += _EDGE
-        repeats[ends - 1] += _EDGE
-        padded = np.arange(len(states)).repeat(repeats)
+        padded = with_edges(np.arange(len(states)), lengths, _EDGE)
         starts = rng.permutation(np.arange(0, len(padded), _RUN))
         for own in starts[: len(starts) // _RUNS * _RUNS].reshape(-1, _RUNS, 1):
             frames = (own + within_run).reshape(-1, 1)
@@ -138,11 +133,9 @@ def _run_batches(
             yield features[seen].reshape(len(frames), -1), states[classified]
 
 
-def _usual_width(frames: int, convolves: bool) -> int:
+def _usual_width(frames: int, share: float) -> int:
     """A power law through the widths that suited held-out speakers: 320 for 42 minutes, and 640 for 5.4 hours."""
-    return 64 * max(
-        2, round(float(np.clip(5.4 * frames**0.33, 192, 1024)) * (_CONVOLUTION_WIDTH if convolves else 1) / 64)
-    )
+    return 64 * max(2, round(float(np.clip(5.4 * frames**0.33, 192, 1024)) * share / 64))
 
 
 def _usual_epochs(frames: int) -> float:
@@ -154,6 +147,26 @@ def convolutional_network(inputs: int, width: int, outputs: int, settings: Netwo
     """With that many outputs for each frame of a pair."""
     spacings = [2 ** (block % 3) for block in range(settings.layers or _BLOCKS)]
     return ConvolutionalNetwork((inputs, width, FRAMES_A_VECTOR * outputs), spacings).randomised(settings.seed)
+
+
+def _feed_forward_network(inputs: int, width: int, outputs: int, settings: NetworkSettings) -> Network:
+    return Network.random([inputs, *[width] * (settings.layers or _LAYERS), outputs], settings.seed)
+
+
+class _Kind(NamedTuple):
+    """How a kind of network on cepstra is made and trained."""
+
+    make: Callable[[int, int, int, NetworkSettings], Network | ConvolutionalNetwork]
+    batches: Callable[[Iterator[tuple[Array, ...]], Array, np.random.Generator], Iterator[tuple[Array, Array]]]
+    batch_frames: int
+    offsets: Array
+    context_size: int
+    width: float  # these two are multiples of the usual
+    epochs: float
+
+
+_FEED_FORWARD = _Kind(_feed_forward_network, _frame_batches, _BATCH, OFFSETS, 96, 1.0, 1.0)
+_CONVOLUTIONAL = _Kind(convolutional_network, _run_batches, _RUNS * _RUN, np.array([-1, 2]), 64, 0.42, 2.0)
 
 
 def untrained_classifier(
@@ -199,25 +212,21 @@ def train_classifier(
     """The model with a new classifier; or with `start` trained a little more, at a lower rate."""
     frames, share = corpus.frames, 1.0 if start is None else SECOND_SHARE
     convolves = isinstance(start.network, ConvolutionalNetwork) if start else settings.convolutional
-    width = settings.width or _usual_width(frames, convolves)
+    kind = _CONVOLUTIONAL if convolves else _FEED_FORWARD
+    width, usual = settings.width or _usual_width(frames, kind.width), kind.epochs * _usual_epochs(frames)
 
     def network(outputs: int) -> Network | ConvolutionalNetwork:
-        dimension = model.frontend.dimension
-        if convolves:
-            return convolutional_network(len(_PAIR_OFFSETS) * dimension, width, outputs, settings)
-        return Network.random(
-            [len(OFFSETS) * dimension, *[width] * (settings.layers or _LAYERS), outputs], settings.seed
-        )
+        return kind.make(len(kind.offsets) * model.frontend.dimension, width, outputs, settings)
 
-    offsets, context = (_PAIR_OFFSETS, _PAIR_CONTEXT_SIZE) if convolves else (OFFSETS, _CONTEXT_SIZE)
-    classifier = start or untrained_classifier(model, network, offsets, min(context, width), settings.seed)
-    usual = _usual_epochs(frames) * (_CONVOLUTION_EPOCHS if convolves else 1)
-    steps = max(1, round((settings.epochs or share * usual) * frames / (_RUNS * _RUN if convolves else _BATCH)))
+    classifier = start or untrained_classifier(
+        model, network, kind.offsets, min(kind.context_size, width), settings.seed
+    )
+    steps = max(1, round((settings.epochs or share * usual) * frames / kind.batch_frames))
     # Dropout starts once the data is small enough to be seen more than four times.
     dropout = float(np.clip(0.03 * (usual - 4), 0, 0.2)) if settings.dropout < 0 else settings.dropout
     rng = np.random.default_rng(settings.seed)
     pools = _perturbed_pools(model, corpus.items, settings, rng, threads)
-    batches = (_run_batches if convolves else _frame_batches)(pools, classifier.offsets, rng)
+    batches = kind.batches(pools, classifier.offsets, rng)
     rate = share * settings.learning_rate
     trained = fit_classifier(model, classifier, batches, steps, rate, dropout, settings.seed, threads)
     return replace(trained, weights=with_network(model.weights))

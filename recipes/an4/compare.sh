@@ -48,6 +48,7 @@ mlseg prepare an4 "$corpus" "$work/data/test" --part test
 # AN4's language model is a uniform word loop. It has seen no text, so it can serve for held-out speakers too.
 lexicon=$corpus/etc/an4.dic lm=$corpus/etc/an4.lm lm_is_unseen=true
 if [ ! -f "$lm" ] && [ -f "$corpus/etc/an4.ug.lm" ]; then lm=$corpus/etc/an4.ug.lm; fi # as in CMU's an4_sphere
+hmm_start=(--duration-weight 8) # the best in a cross-validation of the training speakers
 mlseg check "$work/data/train" "$work/data/test" --lexicon "$lexicon" --lm "$lm"
 
 stage 1 "features"
@@ -68,7 +69,9 @@ for config in ${configs[@]+"${configs[@]}"} ${last[@]+"${last[@]}"}; do
     ${projection:+--projection "$projection"}
   mlseg train "$data/train" "$own/first" "$own/trained" --realign-every 3
   mlseg train "$data/fit" "$own/trained" "$own/fit" --iterations 1
-  mlseg decode "$data/dev" "$own/fit" "$dev_graph" "$own/decode_dev" --beam 11
+  search=(--beam 11)
+  if mlseg info "$own/fit" | grep -x '  max_duration: 1' > /dev/null; then search+=("${hmm_start[@]}"); fi
+  mlseg decode "$data/dev" "$own/fit" "$dev_graph" "$own/decode_dev" "${search[@]}"
   mlseg tune "$data/dev/text" "$own/decode_dev" "$own/trained" "$own/tuned" >&2
   mlseg decode "$data/test" "$own/tuned" "$exp/graph" "$own/decode"
   systems+=("$system")

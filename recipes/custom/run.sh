@@ -11,7 +11,7 @@ and from the sentences of --text, which has one on each line. The encoder openai
 inputs='--train --test --lexicon --add --text --lm --grammar --audio' needed='--train'
 options="$inputs --speaker --tiers"
 train='' test='' lexicon='' add='' text='' lm='' grammar='' speaker='' tiers='' audio='' work=work/custom
-usual_encoder=openai/whisper-base
+usual_encoder=openai/whisper-base usual_baselines=false
 recipes=$(cd "$(dirname "${BASH_SOURCE[0]:-recipes/custom/run.sh}")/.." && pwd)
 source "$recipes/setup.sh"
 

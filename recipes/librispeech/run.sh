@@ -5,7 +5,7 @@ LibriSpeech, or any corpus in its layout. A part is a folder in DIR. By default 
 test-clean, or train and eval where DIR has those. The lexicon and language model default to DIR/lexicon.txt and
 DIR/lm.arpa.gz. Each chapter counts as a speaker."
 options='--corpus --lexicon --lm --train --test' inputs='--corpus --lexicon --lm' needed='--corpus'
-corpus='' lexicon='' lm='' train='' test='' work=work/librispeech
+corpus='' lexicon='' lm='' train='' test='' work=work/librispeech usual_baselines=false
 recipes=$(cd "$(dirname "${BASH_SOURCE[0]:-recipes/librispeech/run.sh}")/.." && pwd)
 source "$recipes/setup.sh"
 
