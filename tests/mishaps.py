@@ -41,6 +41,7 @@ STAGES = {
     "prepare": "prepare demo T/audio out --part test",
     "subset": "subset T/test out/held --hold-out 0.3 --rest out/rest",
     "cut": "cut in/few T/model out",
+    "perturb": "perturb in/few out",
     "mfcc": "mfcc out/data",
     "formants": "formants out/data --out out/data --csv out/tracks.csv --praat out/praat",
     "plot": "plot in/few out/one.png --utterance FIRST --seconds 0.3",
@@ -70,7 +71,7 @@ STAGES = {
     "synth": "synth T/model out ONE",
     "report": "report in --out out --spectrograms 0",
 }
-WRITE_NOTHING = {"validate", "info", "check", "begin"}  # or, in the last, only an empty mark
+WRITE_NOTHING = {"listen", "validate", "info", "check", "begin"}  # or, in the last, only an empty mark
 
 DECODE = "decode in/few in/model in/graph out"
 TRAIN = "train in/few in/model out --iterations 1"

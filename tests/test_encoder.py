@@ -14,6 +14,7 @@ import pytest
 from checkpoint import random_whisper
 
 from mlseg import stages
+from mlseg.arrays import Listener
 from mlseg.features.audio import read_audio
 from mlseg.features.encoder import MARGIN, RATE, WINDOW, windows
 from mlseg.features.pretrained import open_encoder
@@ -22,6 +23,7 @@ from mlseg.formats.archive import ArchiveWriter, read_entry, read_index
 from mlseg.formats.datadir import read_data, read_transcripts
 from mlseg.formats.wav import write_wav
 from mlseg.graph.graph import read_graph
+from mlseg.language.wer import edit_distance
 from mlseg.model.classifier import Classifier
 from mlseg.model.model import read_model
 from mlseg.nn.whisper import WhisperEncoder
@@ -139,6 +141,13 @@ def test_final_works_alone_on_a_long_recording(run, trained, encoded, whisper, t
     assert stages.score(tmp_path / "ref", tmp_path / "hyp").wer.percent < 20
     aligned = [line.split() for line in (tmp_path / "out/words.ctm").read_text().splitlines()]
     assert [line[4] for line in aligned] == words and np.mean([float(line[5]) for line in aligned]) > 0.6
+
+
+def test_listening_gives_partial_results_a_block_at_a_time_and_then_the_words(trained, encoded):
+    (samples, words), listener = speech(trained, 4), Listener(encoded / "final", RATE)
+    results = listener.feed(samples / 32768) + listener.finish()
+    heard = " ".join(each.text for each in results if each.final).split()
+    assert edit_distance(words, heard) < 0.25 * len(words) and not results[0].final and results[0].seconds < 2
 
 
 def test_another_networks_features_serve_at_100_frames_a_second(run, trained, encoded, tmp_path):

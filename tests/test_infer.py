@@ -62,6 +62,17 @@ def test_the_more_it_takes_from_the_tracker_the_nearer_it_comes(run, trained, he
     assert (stacked(folders[2] / "hidden.ark")[:, 7:] <= stacked(folders[1] / "hidden.ark")[:, 7:] + 1e-6).all()
 
 
+def test_a_model_whose_noise_is_fitted_to_frames_hears_the_formants_as_well(run, trained, tmp_path):
+    tracks, errors = stacked(trained / "test/formants.ark"), []
+    for flag in ("--frame-fit", "--no-frame-fit"):
+        run("init", trained / "train", tmp_path / "first", "--earlier", trained / "model", "--keep-tree", flag)
+        run("train", trained / "train", tmp_path / "first", tmp_path / "model", "--iterations", 2)
+        run("infer", trained / "test", tmp_path / "model", tmp_path / "out", "--tracker", "scale", "--no-csv")
+        ratios = stacked(tmp_path / "out/hertz.ark")[:, :3] / tracks[:, :3]
+        errors.append(np.abs(np.log(ratios[tracks[:, MEASURED] >= 3])).mean())
+    assert errors[0] < 1.05 * errors[1]
+
+
 def test_decoded_speech_needs_no_transcripts(run, trained, heard, tmp_path):
     shutil.copytree(trained / "test", tmp_path / "data", ignore=shutil.ignore_patterns("formants.*", "text"))
     assert "text" in run("infer", tmp_path / "data", trained / "model", tmp_path / "out", fails=True).output

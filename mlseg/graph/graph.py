@@ -31,7 +31,7 @@ class Graph:
     ngrams: Acceptor | None = None  # the n-gram that it was made from
     spelling: SpellingModel | None = None  # how it spells out <unk>, if it does
     letters: LetterModel | None = None  # which rescores its lattices, if it spells words out
-    most_ngrams: int = 0  # how many of the longer n-grams its nodes may have; 0 is all
+    most_ngrams: int = 0  # how many of the longer n-grams its nodes may have; 0 is the usual number
 
     @property
     def rescores(self) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mlseg.graph.acceptor import EMPTY_HISTORY, Acceptor, make_acceptor
 from mlseg.graph.graph import Graph, GraphCompiler
-from mlseg.graph.pruning import MOST_NGRAMS, pruned_ngrams
+from mlseg.graph.pruning import pruned_ngrams, usual_ngrams
 from mlseg.graph.spelling_model import SpellingModel, estimate_spelling
 from mlseg.language.lexicon import NOISE
 from mlseg.language.spelling import ALL_SPELT, Speller
@@ -59,10 +59,11 @@ def with_unknown(ngrams: Acceptor) -> Acceptor:
 
 def _compiled(compiler: GraphCompiler, ngrams: Acceptor, spelling: SpellingModel | None, most: int) -> Graph:
     """The search takes at most `most` of the longer n-grams, and lattices are rescored with them all."""
+    most = most or usual_ngrams(ngrams)
     return replace(compiler.compile(pruned_ngrams(ngrams, most), spelling), ngrams=ngrams, most_ngrams=most)
 
 
-def ngram_graph(model: Model, ngrams: Acceptor, is_open: bool, most: int = MOST_NGRAMS) -> Graph:
+def ngram_graph(model: Model, ngrams: Acceptor, is_open: bool, most: int = 0) -> Graph:
     spelling = None
     if is_open:
         ngrams, added = with_every_word(ngrams, len(model.lexicon.words))

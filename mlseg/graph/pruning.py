@@ -9,8 +9,7 @@ import numpy as np
 from mlseg.graph.acceptor import EMPTY_HISTORY, EPSILON, Acceptor, make_acceptor
 from mlseg.runtime.jit import Array
 
-MOST_NGRAMS = 80_000  # which keeps a graph of 25,000 words to about 45 MB
-
+_USUAL_COUNT, _USUAL_SHARE = 80_000, 1 / 8  # the count keeps a graph of 25,000 words to about 45 MB
 _LEAST_MASS = 1e-4  # that a history leaves for backing off, whatever rounding has done to its sums
 
 
@@ -59,14 +58,20 @@ def _worths(ngrams: Acceptor, arcs: Array, backed_off: Array) -> Array:
     return worths
 
 
-def pruned_ngrams(ngrams: Acceptor, most: int) -> Acceptor:
-    """With every unigram, and at most `most` longer n-grams. What the others had goes to their histories' back-offs.
+def _longer(ngrams: Acceptor) -> Array:
+    """The arcs of the n-grams above unigrams."""
+    return np.flatnonzero((ngrams.source > EMPTY_HISTORY) & (ngrams.word != EPSILON))
 
-    A `most` of 0 keeps them all.
-    """
+
+def usual_ngrams(ngrams: Acceptor) -> int:
+    return max(_USUAL_COUNT, round(_USUAL_SHARE * len(_longer(ngrams))))
+
+
+def pruned_ngrams(ngrams: Acceptor, most: int) -> Acceptor:
+    """With every unigram, and at most `most` longer n-grams. What the others had goes to their histories' back-offs."""
     source, target, word, cost, final = ngrams
-    longer = np.flatnonzero((source > EMPTY_HISTORY) & (word != EPSILON))
-    if not 0 < most < len(longer):
+    longer = _longer(ngrams)
+    if len(longer) <= most:
         return ngrams
     (lower, back_off), states = _back_offs(ngrams), len(final)
     lower_costs = _lower_costs(ngrams, longer, lower, back_off)

@@ -1,7 +1,7 @@
 """A model's arrays in a quarter of the room, for a finished recogniser and for the ready model.
 
 A covariance is stored as the lower triangle of its Cholesky factor, which stays positive definite however it is
-rounded. The noise's factors are in half precision, and all else in single precision.
+rounded. The largest arrays are in half precision, and the others in single precision.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,9 @@ import numpy as np
 from mlseg.formats.bundle import Arrays, expect, require
 from mlseg.runtime.jit import Array
 
-_FACTORS = {"noise": np.float16, "covariances": np.float32}  # by the last part of an array's name
+# By the last part of an array's name.
+_FACTORED = ("noise", "covariances")
+_HALVED = (*_FACTORED, "offsets", "inverse")
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,10 @@ def compacted(arrays: Arrays) -> tuple[Arrays, list[str]]:
     stored = dict(arrays)
     doubles = [name for name, array in arrays.items() if array.dtype == np.float64]
     for name in doubles:
-        if kind := _FACTORS.get(name.partition(".")[2]):
-            stored[name] = np.linalg.cholesky(arrays[name])[..., *np.tril_indices(arrays[name].shape[-1])].astype(kind)
-        else:
-            stored[name] = arrays[name].astype(np.float32)
+        own, array = name.partition(".")[2], arrays[name]
+        if own in _FACTORED:
+            array = np.linalg.cholesky(array)[..., *np.tril_indices(array.shape[-1])]
+        stored[name] = array.astype(np.float16 if own in _HALVED else np.float32)
     return stored, doubles
 
 
@@ -59,7 +61,7 @@ def expanded(stored: Arrays, doubles: list[str]) -> dict[str, Any]:
     arrays: dict[str, Any] = dict(stored)
     for name in doubles:
         expect(name, stored[name], "f", *stored[name].shape)
-        if (own := name.partition(".")[2]) in _FACTORS:
+        if (own := name.partition(".")[2]) in _FACTORED:
             packed = PackedCovariances(stored[name])
             require(stored[name].shape[-1] == sum(range(packed.shape[-1] + 1)), f"{name} is not a triangle")
             arrays[name] = packed if own == "noise" else packed[:]

@@ -3,8 +3,6 @@
 This is the paper's inverse mapping, xi, from acoustic vectors to a distribution over trajectories (section 4.2).
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from mlseg.corpus.corpus import Item, Speaker
@@ -12,7 +10,7 @@ from mlseg.features.anchors import ANCHORED_FORMANTS, track_values
 from mlseg.formats.archive import read_entry
 from mlseg.model.model import Model
 from mlseg.model.parameters import Parameters
-from mlseg.model.posterior import Observations, hidden_tables, hidden_trajectory
+from mlseg.model.posterior import Hidden, Observations, hidden_tables, hidden_trajectory
 from mlseg.model.segments import best_components
 from mlseg.model.tables import compile_tables
 from mlseg.model.weights import ALIGNMENT_WEIGHTS
@@ -21,14 +19,16 @@ from mlseg.runtime.jit import Array
 
 # The deviation of log F1 to F3 about the trajectory, from the posterior's errors on AN4's vowels (see docs/model.md).
 _DEPARTURE = np.array([0.085, 0.075, 0.05])
-_DOUBT = 3.0  # times the mid-point's variance; chosen on held-out speakers of AN4
 
 
-def _doubted(parameters: Parameters) -> Parameters:
-    """`frame_fit` leaves little noise in the directions of the hidden layer, so each frame would be trusted too far."""
-    loading = parameters.loading
-    added = loading @ parameters.covariances[:, :1].sum(1) @ loading.mT
-    return replace(parameters, noise=parameters.noise[:] + _DOUBT * added)
+def _hidden(parameters: Parameters) -> Hidden:
+    hidden, inverse = hidden_tables(parameters), parameters.inverse
+    if inverse is None:
+        return hidden
+    roots = np.linalg.cholesky(parameters.covariances)
+    probes = inverse[:, None] @ roots
+    ratios, rotation = np.linalg.eigh((parameters.loading[:, None] @ roots).mT @ probes)
+    return hidden._replace(factors=roots @ rotation, probes=(probes @ rotation).mT.copy(), ratios=ratios.clip(0))
 
 
 class HiddenLayer:
@@ -37,7 +37,7 @@ class HiddenLayer:
     def __init__(self, model: Model) -> None:
         self._frontend, self._noise = model.frontend, model.settings.tracker_noise
         self._tables = compile_tables(model.parameters, ALIGNMENT_WEIGHTS)
-        self._hidden = hidden_tables(_doubted(model.parameters) if model.settings.frame_fit else model.parameters)
+        self._hidden = _hidden(model.parameters)
         self.has_formants = model.settings.formants
         tracks = model.frontend.tracks * bool(model.frontend.anchored)
         self.other_tracks = range(ANCHORED_FORMANTS * self.has_formants, tracks)  # amplitudes, or the user's own

@@ -83,6 +83,7 @@ class Parameters:
     class_of_state: Array  # (S,) which function of the mapping a state uses
     mapping: SynthesisMapping
     basis: Basis
+    inverse: Array | None = None  # (C, D, q): what the inverse mapping takes for R^-1 W, if not that; see `frame_fit`
 
     @property
     def classes(self) -> Array:
@@ -95,7 +96,12 @@ class Parameters:
     def mapped_means(self) -> Array:
         """eta of each mean trajectory, projected on the basis: (C, K, D). Exact when eta is linear."""
         shapes = self.basis.values[-1]
-        return np.linalg.pinv(shapes.T) @ self.mapping.value(shapes.T @ self.means, self.classes)
+        inverse = np.linalg.pinv(shapes.T)
+
+        def mapped(means: Array, classes: Array) -> tuple[Array]:
+            return (inverse @ self.mapping.value(shapes.T @ means, classes),)
+
+        return in_blocks(mapped, self.means, self.classes)[0]
 
     @cached_property
     def linearised(self) -> Linearised:
@@ -118,12 +124,11 @@ class Parameters:
 
     def part(self, components: Array | slice) -> "Parameters":
         """With only these components, for work that takes each by itself."""
-        return replace(self, **{name: getattr(self, name)[components] for name in PER_COMPONENT})
+        return replace(self, inverse=None, **{name: getattr(self, name)[components] for name in PER_COMPONENT})
 
     def to_arrays(self) -> Arrays:
-        own = {
-            field.name: getattr(self, field.name)[:] for field in fields(self) if field.name not in ("mapping", "basis")
-        }
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        own = {name: part[:] for name, part in parts.items() if isinstance(part, np.ndarray | PackedCovariances)}
         return own | nest("mapping", self.mapping.arrays) | nest("basis", self.basis._asdict())
 
     @classmethod

@@ -99,6 +99,8 @@ def check_parameters(own: Parameters, frontend: Frontend, tree: Tree, settings: 
     else:
         _numbers("noise", own.noise, "f8", count, dimension, dimension)
         roots = np.linalg.cholesky(own.noise).diagonal(0, -2, -1)
+    if own.inverse is not None:
+        _numbers("inverse", own.inverse, "f8", count, dimension, hidden)
     for name in ("frames", "segments"):
         _numbers(name, getattr(own, name), "f8", count, low=0)
     for name, shape in {"weights": (count,), "durations": (states, longest), "transitions": (states, JUMPS)}.items():

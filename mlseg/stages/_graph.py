@@ -8,7 +8,6 @@ from mlseg.graph.graph import GRAPH_FILE, GraphCompiler, read_graph, write_graph
 from mlseg.graph.language_model import read_lm
 from mlseg.graph.letter_model import train_letter_model
 from mlseg.graph.open_vocabulary import ngram_graph
-from mlseg.graph.pruning import MOST_NGRAMS
 from mlseg.language.lexicon import NOISE, read_lang
 from mlseg.model.model import read_model
 from mlseg.model.vocabulary import with_words
@@ -24,8 +23,8 @@ class GraphSettings(Settings, frozen=True):
         bool, about("Also recognise words that the n-gram lacks: the lexicon's, and any word if the lexicon is spelt.")
     ] = True
     max_ngrams: Annotated[
-        int, about("Most n-grams above unigrams in the search, or 0 for all. Lattices are rescored with all.", ge=0)
-    ] = MOST_NGRAMS
+        int, about("Most n-grams above unigrams in the search; 0 is an eighth of them, or at least 80,000.", ge=0)
+    ] = 0
 
 
 @stage(source="model", writes="out")

@@ -118,7 +118,7 @@ class Trainer:
         """Give the model parameters for a first pass: one more step on the same alignments, without the transforms."""
         plain = Trainer(self.model, self.corpus.with_transforms({}), self.workers, self.scratch)
         plain.step(TrainSettings(), last=True)
-        self.model = replace(self.model, unadapted=plain.model.parameters)
+        self.model = replace(self.model, unadapted=replace(plain.model.parameters, inverse=None))
 
     def count_pronunciations(self) -> None:
         counts = np.zeros(len(self.model.label_counts))

@@ -2,6 +2,7 @@
 
 EM fits the acoustic vectors and the tracker's formants together, through a mapping that many states share. What it
 gives a frame alone, R + W Sigma W', is then not the covariance of that state's frames, which is what recognition needs.
+The hidden formants are better inferred with EM's R, so the little that they need of it is kept.
 """
 
 from dataclasses import replace
@@ -31,13 +32,17 @@ def with_frame_covariances(parameters: Parameters, wanted: Array) -> Parameters:
     """The noise becomes what the trajectory leaves of `wanted`. One that would leave too little is narrowed."""
     powers = parameters.basis.usual_powers[: parameters.covariances.shape[1]]
 
-    def divide(wanted: Array, loading: Array, covariances: Array) -> tuple[Array, Array]:
+    def divide(wanted: Array, noise: Array, loading: Array, covariances: Array) -> tuple[Array, Array, Array]:
+        # The frames of a segment overlap, so the mid-point's variance is added to what each is doubted by.
+        inverse = np.linalg.solve(noise + loading @ covariances[:, 0] @ loading.mT, loading)
         root = np.linalg.cholesky(np.einsum("k,ckij->cij", powers, covariances))
         white = whiteners(wanted) @ (loading @ root)
         shares, directions = np.linalg.eigh(white.mT @ white)
         narrowed = root @ directions * np.sqrt(_MOST_SHARE / shares.clip(_MOST_SHARE))[:, None]
         change, spread = (narrowed @ np.linalg.inv(root @ directions))[:, None], loading @ narrowed
-        return wanted - spread @ spread.mT, change @ covariances @ change.mT
+        return wanted - spread @ spread.mT, change @ covariances @ change.mT, inverse
 
-    noise, covariances = in_blocks(divide, wanted, parameters.loading, parameters.covariances)
-    return replace(parameters, noise=noise, covariances=covariances)
+    noise, covariances, inverse = in_blocks(
+        divide, wanted, parameters.noise, parameters.loading, parameters.covariances
+    )
+    return replace(parameters, noise=noise, covariances=covariances, inverse=inverse)

@@ -44,4 +44,4 @@ def split(parameters: Parameters, tree: Tree, settings: ModelSettings) -> Parame
     else:
         name, nudge = "offsets", _widest(spread)
     arrays[name][halves, 0] += np.stack([nudge, -nudge], axis=1).reshape(-1, nudge.shape[1])
-    return replace(parameters, **arrays)
+    return replace(parameters, inverse=None, **arrays)

@@ -192,6 +192,7 @@ def update(
             sums.transitions, jumps, tree.unit_of_state, TRANSITION_PRIOR, "transitions", priors
         ),
     )
+    new = replace(new, noise=_noise(new, scatter, tree, settings, priors), inverse=None)
     if last and settings.frame_fit and covariances.size:
         return with_frame_covariances(new, _noise(new, frame_scatter(new, sums), tree, settings, {}))
-    return replace(new, noise=_noise(new, scatter, tree, settings, priors))
+    return new
