@@ -1,6 +1,7 @@
 """Speed perturbation (Ko and others, 2015): copies of a corpus's speech, each of which counts as another speaker's."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
@@ -22,6 +23,10 @@ _BATCH = 16
 def copy_name(name: str, speed: float) -> str:
     """Of an utterance or a speaker, as in Kaldi."""
     return f"sp{speed:g}-{name}"
+
+
+def is_copy(name: str) -> bool:
+    return bool(re.match(r"sp(?!1(\.0)?-)[\d.]+-", name))
 
 
 def _flac(utterance: Utterance, features: MfccSettings, speeds: Sequence[float]) -> Iterator[bytes]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from mlseg.corpus.corpus import Corpus
 from mlseg.corpus.encoded import encoder_of, with_stored_vectors
+from mlseg.corpus.speeds import is_copy
 from mlseg.features.anchors import ANCHORED_FORMANTS
 from mlseg.features.cepstra import MfccSettings
 from mlseg.model.alignment import conform, phones_of, spread_phones
@@ -38,6 +39,11 @@ def leaves_for(frames: int) -> int:
     The two rates suited held-out speakers of corpora of 42 minutes and 5.4 hours.
     """
     return min(int(frames / np.interp(frames, [250_000, 1_000_000], [600, 450])), 6000)
+
+
+def _frames_for_tree(corpus: Corpus) -> int:
+    """A copy at another speed has no new contexts, and counts for half; that suited held-out speakers of AN4."""
+    return corpus.frames - sum(item.frames for item in corpus.items if is_copy(item.id)) // 2
 
 
 def check_settings(settings: ModelSettings) -> Basis:
@@ -146,7 +152,7 @@ def rebuild(earlier: Trainer, settings: ModelSettings, keep_tree: bool = False) 
         if settings.mapping_classes == "broad":
             classes = broad_classes(sums, tree, BROAD_CLASSES)
         if grow:
-            tree = grow_tree(sums, tree, settings.leaves or leaves_for(corpus.frames))
+            tree = grow_tree(sums, tree, settings.leaves or leaves_for(_frames_for_tree(corpus)))
     tree = old.tree if keep_tree else tree
     corpus = keep_alignments(corpus, _converted(corpus, tree, tree, settings.max_duration), scratch)
     if FAMILIES[settings.basis].rates and not settings.rates:
