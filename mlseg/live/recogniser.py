@@ -91,19 +91,23 @@ class Recogniser:
         stream.add(noise)
         speech = Speech(*np.ones((2, stream.end), bool))
         voice.add(Said(stream.cepstra(0, stream.end), speech, self._vectors(stream, 0, stream.end)))
-        if result := self._search(voice.learn(None, self._adapted.plan.tables)):
+        if result := self._search(voice.normalise()):
             mbr_decode(result.lattice, self._adapted.plan.weights)
 
     def feed(self, samples: Samples) -> Iterator[Heard]:
         """The samples are mono, on the 16-bit scale."""
         for at in range(0, len(samples), self._rate):
-            self._stream.add(samples[at : at + self._rate])
-            while self._next <= self._stream.end:
-                self._now = self._next
-                yield from self._step()
+            yield from self._steps(samples[at : at + self._rate], self._next)
+
+    def _steps(self, samples: Samples, wanted: int) -> Iterator[Heard]:
+        self._stream.add(samples, wanted)
+        while self._next <= self._stream.end:
+            self._now = self._next
+            yield from self._step()
 
     def finish(self) -> Iterator[Heard]:
         """End any utterance that is under way."""
+        yield from self._steps(np.empty(0, np.float32), 0)
         self._now, self._next = self._stream.end, self._stream.end + LANES
         if self._begin is None and self._now > self._last_end:
             self._begin = self._endpointer.start(self._last_end, self._now)
@@ -196,10 +200,10 @@ class Recogniser:
         voice.add(said)
         if self._vtln and not was_settled:
             voice.tracts.append(tract_of_samples(self._stream.samples(begin, self._now, RATE), said.speech.kept))
-        result = result or self._search(voice.learn(None, tables))
+        result = result or self._search(voice.normalise())
         said.alignment = result.alignment if result else None
-        if self._target is not None and (voice.has_grown or not was_settled):
-            was_adapted, item = voice.speaker.transform is not None, voice.learn(self._target, tables)
+        if voice.has_grown or not was_settled:
+            was_adapted, item = voice.speaker.transform is not None, voice.adapt(self._target, tables)
             if item.speaker.transform is not None and not was_adapted and (result := self._search(item)):
                 said.alignment = result.alignment
         return result

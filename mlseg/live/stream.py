@@ -15,6 +15,7 @@ class Stream:
     def __init__(self, rate: int, features: MfccSettings) -> None:
         self._rate, self._features, self._shift = rate, features, frame_sizes(features.rate)[1]
         self._resampler = None if rate == features.rate else soxr.ResampleStream(rate, features.rate, 1)
+        self._waiting: list[Samples] = []
         self._unframed = np.empty(0, np.float32)  # at the features' rate, from the start of the next frame
         self._samples, self._first_sample = np.empty(0, np.float32), 0
         self._cepstra, self.first = np.empty((0, features.num_ceps), np.float32), 0
@@ -24,7 +25,12 @@ class Stream:
         """How many frames there have been."""
         return self.first + len(self._cepstra)
 
-    def add(self, samples: Samples) -> None:
+    def add(self, samples: Samples, wanted: int = 0) -> None:
+        """The samples wait, to be framed together with later ones, until there may be `wanted` frames."""
+        self._waiting.append(samples)
+        if self.end + 1 + sum(map(len, self._waiting)) / (SHIFT_SECONDS * self._rate) < wanted:
+            return
+        samples, self._waiting = np.concatenate(self._waiting), []
         self._samples = np.concatenate([self._samples, samples])
         resampled = self._resampler.resample_chunk(samples) if self._resampler else samples
         self._unframed = np.concatenate([self._unframed, resampled])

@@ -86,15 +86,23 @@ class Voice:
         """An utterance that has not been added, as what is known of the voice would normalise it."""
         return self._items([said])[0]._replace(speaker=self.speaker)
 
-    def learn(self, target: FmllrTarget | None, tables: Tables) -> Item:
-        """From all that has been added; the transform, from what has been aligned. Returns the latest utterance."""
+    def _normalise(self) -> list[Item]:
         if self.tracts:
             self.warp = warp_factor(self._model, self.tracts)
         items = self._items(list(self._said))
-        speaker = items[0].speaker._replace(transform=self.speaker.transform)
-        pairs = zip(items, (said.alignment for said in self._said), strict=True)
-        aligned = [(item._replace(speaker=speaker), rows) for item, rows in pairs if rows is not None]
-        if target is not None and aligned and speaker.cepstra.frames >= MIN_FRAMES:
-            speaker = speaker._replace(transform=estimate_fmllr(target, tables, self._model.frontend, aligned))
-        self.speaker, self._new_frames = speaker, 0
-        return items[-1]._replace(speaker=speaker)
+        self.speaker = items[0].speaker._replace(transform=self.speaker.transform)
+        return [item._replace(speaker=self.speaker) for item in items]
+
+    def normalise(self) -> Item:
+        """Estimate the warp and CMVN from all that has been added. Returns the latest utterance."""
+        return self._normalise()[-1]
+
+    def adapt(self, target: FmllrTarget | None, tables: Tables) -> Item:
+        """The same, and the transform too from what has been aligned, if the model takes one."""
+        items, self._new_frames = self._normalise(), 0
+        pairs = zip(items, self._said, strict=True)
+        aligned = [(item, said.alignment) for item, said in pairs if said.alignment is not None]
+        if target is not None and aligned and self.speaker.cepstra.frames >= MIN_FRAMES:
+            transform = estimate_fmllr(target, tables, self._model.frontend, aligned)
+            self.speaker = self.speaker._replace(transform=transform)
+        return items[-1]._replace(speaker=self.speaker)

@@ -18,13 +18,42 @@ from mlseg.formats.bundle import Arrays, nest, unnest
 from mlseg.model.frontend import windows
 from mlseg.nn.convolution import ConvolutionalNetwork
 from mlseg.nn.network import Network
-from mlseg.runtime.jit import Array
+from mlseg.runtime.jit import Array, bare_kernel
+
+_VALUES_AT_ONCE = 1 << 16  # which stay in the cache
+
+
+@bare_kernel
+def _less_maxima(scores: Array, unit: Array, maxima: Array) -> None:
+    """Take from each state's row the largest values of its unit."""
+    for state in range(len(scores)):
+        own, largest = scores[state], maxima[unit[state]]
+        for frame in range(len(own)):
+            largest[frame] = max(largest[frame], own[frame])
+    for state in range(len(scores)):
+        own, largest = scores[state], maxima[unit[state]]
+        for frame in range(len(own)):
+            own[frame] -= largest[frame]
+
+
+@bare_kernel
+def _add_rows(values: Array, unit: Array, sums: Array) -> None:
+    for state in range(len(values)):
+        own, total = values[state], sums[unit[state]]
+        for frame in range(len(own)):
+            total[frame] += own[frame]
+
+
+@bare_kernel
+def _shift_rows(scores: Array, unit: Array, shifts: Array, log_priors: Array) -> None:
+    for state in range(len(scores)):
+        own, shift, prior = scores[state], shifts[unit[state]], log_priors[state]
+        for frame in range(len(own)):
+            own[frame] = own[frame] + shift[frame] - prior
 
 
 class Classifier(NamedTuple):
-    network: (
-        Network | ConvolutionalNetwork
-    )  # its outputs are the units' scores, then the E values of the context vector
+    network: Network | ConvolutionalNetwork  # its outputs are the units' scores, then the context vector's E values
     offsets: Array  # the frames that it sees, relative to the first that it classifies; none with an encoder
     first_state: Array  # (units + 1,)
     contexts: Array  # (S, E + 1): each state's weights on the context vector, and its bias
@@ -51,10 +80,12 @@ class Classifier(NamedTuple):
         """The same, from the network's outputs for each frame."""
         count, units, outputs = len(outputs), len(self.first_state) - 1, outputs.T.copy()
         scores = self.contexts @ np.vstack([outputs[units:], np.ones(count, np.float32)])
-        for within, own in zip(np.split(scores, self.first_state[1:-1]), outputs[:units], strict=True):
-            within -= within.max(0)
-            within += own - np.log(np.exp(within).sum(0))
-        scores -= self.log_priors[:, None]
+        unit = np.arange(units).repeat(np.diff(self.first_state))
+        _less_maxima(scores, unit, np.full((units, count), -np.inf, np.float32))
+        sums, step = np.zeros((units, count), np.float32), 1 + _VALUES_AT_ONCE // count
+        for first in range(0, len(scores), step):
+            _add_rows(np.exp(scores[first : first + step]), unit[first:], sums)
+        _shift_rows(scores, unit, outputs[:units] - np.log(sums), self.log_priors)
         scores -= scores.max(0)
         scores *= np.float32(weight)
         return scores

@@ -2,7 +2,7 @@
 
 Example: python tools/train_speech_detector work/an4 work/libri5
 
-The arguments are the work folders of recipes that were run with their baselines. It needs espeak-ng.
+The arguments are the work folders of recipes that were run with --baselines. It needs espeak-ng.
 """
 
 import argparse

@@ -90,6 +90,7 @@ commands:
   validate: validate data
   mfcc: mfcc data --config "$made/train/mfcc.yaml"
   formants: formants data
+  perturb: perturb data perturbed
   prepare: prepare folder "$data/table.tsv" prepared
   plot: plot "$wav" plot.png
   begin: begin work
