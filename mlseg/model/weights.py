@@ -68,13 +68,14 @@ class WeightOverrides(Settings, frozen=True, kw_only=True):
     lm_weight: Annotated[float | None, about("Weight of the language model, in place of the model's own.")] = None
     word_penalty: Annotated[float | None, about("Cost of each word, in place of the model's own.")] = None
     duration_weight: Annotated[float | None, about("Weight of durations and transitions, in place of its own.")] = None
+    tails: Annotated[float | None, about("Heaviness of the tails, in place of the model's own; 0 is Gaussian.")] = None
     variability_weight: Annotated[float | None, about("Share of mid-point variance, in place of the model's own.")] = (
         None
     )
 
     def applied_to(self, weights: Weights) -> Weights:
         given = {"lm": self.lm_weight, "word_penalty": self.word_penalty, "variability": self.variability_weight}
-        given["duration"] = self.duration_weight
+        given |= {"duration": self.duration_weight, "tails": self.tails}
         return load_settings(
             Weights, None, **to_builtins(weights) | {key: value for key, value in given.items() if value is not None}
         )

@@ -17,7 +17,7 @@ mlseg prepare an4 "$corpus" "$work/data/test" --part test
 # AN4's language model is a uniform word loop. It has seen no text, so it can serve for held-out speakers too.
 lexicon=$corpus/etc/an4.dic lm=$corpus/etc/an4.lm lm_is_unseen=true
 if [ ! -f "$lm" ] && [ -f "$corpus/etc/an4.ug.lm" ]; then lm=$corpus/etc/an4.ug.lm; fi # as in CMU's an4_sphere
-hmm_start=(--duration-weight 8) # the best in a cross-validation of the training speakers
+hmm_start=(--duration-weight 8 --tails 0) # the best in a cross-validation of the training speakers
 mlseg check "$work/data/train" "$work/data/test" --lexicon "$lexicon" --lm "$lm"
 
 stage 1 "features"
