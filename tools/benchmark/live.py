@@ -91,7 +91,8 @@ def sphinx_listen(decoder, samples):
             continue
         if not was_speaking:
             decoder.start_utt()
-        decoder.process_raw(speech)
+        if speech:
+            decoder.process_raw(speech)
         if is_last or not endpointer.in_speech:
             decoder.end_utt()
             words += re.sub(r"\(\d+\)", "", decoder.hyp().hypstr if decoder.hyp() else "").lower().split()
