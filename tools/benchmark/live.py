@@ -1,8 +1,8 @@
 """Live recognition beside `transcribe` and pocketsphinx's live decoder, on the same audio.
 
 MODEL is a recipe's final/, and DATA a data directory with transcripts. Each speaker's utterances are joined into one
-stream, which is fed 20 ms at a time. A word's delay runs from its end until it first stands in a result, in the place
-where it stays; it counts the audio that had to be heard and the time taken to compute. CPU time leaves out loading.
+stream, which is fed 20 ms at a time. A word's delay runs from its end until it first stands in a result. That
+counts the audio that had to be heard and the time taken to compute. CPU time leaves out loading.
 """
 
 import gzip
