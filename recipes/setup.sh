@@ -114,6 +114,7 @@ fi
 dir=$work                                     # gets data/dev, data/fit, lang and exp
 lexicon=${lexicon:-} add=${add:-} lm=${lm:-} grammar=${grammar:-} text=${text:-}
 lm_is_unseen=false                            # whether $lm is new to the held-out speakers' text
+grammar_is_spoken=false                       # whether $grammar allows all of the training text
 test_text=''                                  # test transcripts that $text must not give away
 start=--no-ready                              # a flat start, as every comparison with Kaldi needs
 hmm_start=(--duration-weight 5)               # where the tuning of a conventional HMM starts

@@ -76,8 +76,8 @@ if $baselines; then
 fi
 
 stage 7 "boosted MMI"
-# The denominator graph must be too weak to have learnt the transcripts: the grammar's, or else a unigram's.
-if [ -n "$grammar" ]; then
+# The denominator graph must allow the transcripts, but be too weak to have learnt them.
+if $grammar_is_spoken; then
   denominator=$graph
 else
   denominator=$exp/graph_unigram

@@ -61,10 +61,10 @@ def test_align_and_measure_agree_with_the_stages(speech, trained, tmp_path):
 
 
 def test_transcribe_reads_its_model_again_only_when_that_changes(speech, final, monkeypatch):
-    from mlseg.stages import _transcribe
+    from mlseg.search import finished
 
-    (utterance, samples), reads, read = speech, [], _transcribe.read_model
-    monkeypatch.setattr(_transcribe, "read_model", lambda path: reads.append(path) or read(path))
+    (utterance, samples), reads, read = speech, [], finished.read_model
+    monkeypatch.setattr(finished, "read_model", lambda path: reads.append(path) or read(path))
     found = pandas.DataFrame(arrays.transcribe(samples, 16000, final))
     silent = pandas.DataFrame(arrays.transcribe(np.zeros(16000), 16000, final))
     assert len(reads) == 1 and silent.empty and list(silent) == list(found)

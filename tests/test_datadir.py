@@ -6,7 +6,7 @@ from samples import SAVED_AS, make_data, write
 
 from mlseg import MlsegError
 from mlseg.features.cepstra import read_feature_settings
-from mlseg.formats.archive import read_index
+from mlseg.formats.archive import Entry, read_index
 from mlseg.formats.datadir import Utterance, read_data, write_data
 from mlseg.runtime.output import Output
 from mlseg.runtime.settings import Settings
@@ -163,7 +163,7 @@ def test_a_subset_shares_archives_until_they_are_replaced(tmp_path, run):
 def test_a_subset_carries_another_toolkits_features(tmp_path, run):
     data = directory(tmp_path / "data", {"feats.scp": "a /x.ark:2\nb /x.ark:90\n", "utt2spk": "a s\nb t\n"})
     run("subset", data, tmp_path / "part", "--speakers", "t")
-    assert read_index(tmp_path / "part/feats.scp") == {"b": ("/x.ark", 90)}
+    assert read_index(tmp_path / "part/feats.scp") == {"b": Entry("/x.ark", 90)}
     assert read_feature_settings(tmp_path / "part") is None and speakers(tmp_path / "part") == ["t"]
 
 

@@ -224,6 +224,7 @@ def finish_after_a_change(run, trained, work, fails=False):
 @pytest.mark.parametrize("edited", ["hyp.txt", "results.tsv", "final/mfcc.yaml", None])
 def test_finish_replaces_its_results_unless_one_was_edited(run, trained, work, edited, earlier_release):
     if earlier_release:
+        shutil.copy(work / "exp/s/tuned/model.npz", work / "final")  # it did not compact the model
         as_from_0_2(work)
         (work / "exp/systems").write_text("s\n")
     if edited:
@@ -235,7 +236,7 @@ def test_finish_replaces_its_results_unless_one_was_edited(run, trained, work, e
         assert edited in error and before.items() <= contents(work).items()
     else:
         assert (work / "hyp.txt").read_text() == "test000-000 ONE\n"
-        assert (work / "final/model.npz").read_bytes() == (trained / "first/model.npz").read_bytes()
+        assert read_model(work / "final").history == read_model(trained / "first").history
 
 
 def test_finish_on_a_full_disk_leaves_the_last_results_whole(run, trained, work, monkeypatch):

@@ -165,7 +165,7 @@ def test_an4_downloads_and_meets_its_figures(corpus, tmp_path):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         work = tmp_path / "work"
-        recipe("an4", work, "--no-network", "--url", f"http://127.0.0.1:{server.server_port}/an4.tar")
+        recipe("an4", work, "--no-network", "--no-perturb", "--url", f"http://127.0.0.1:{server.server_port}/an4.tar")
         server.shutdown()
     rows = results(work)
     assert list(rows)[:3] == ["hmm", "multilevel-hmm", "segmental"]

@@ -55,7 +55,7 @@ def test_the_recipe_recognises_phones(tmp_path):
     rng = np.random.default_rng(1)
     for folder in [f"TRAIN/DR1/MAA{letter}0" for letter in "ABCDEFGHIJ"] + ["TEST/DR1/MDAB0", "TEST/DR2/FPAS0"]:
         record(tmp_path / "TIMIT" / folder, [f"sx{number}" for number in range(5)], rng)
-    recipe("timit", tmp_path / "work", "--corpus", tmp_path / "TIMIT", "--no-baselines", "--no-network")
+    recipe("timit", tmp_path / "work", "--corpus", tmp_path / "TIMIT", "--no-baselines", "--no-perturb", "--no-network")
     (row,) = results(tmp_path / "work").values()
     assert row["words"] == 170
     assert row["wer"] < 15

@@ -81,8 +81,8 @@ class Classifier(NamedTuple):
         count, units, outputs = len(outputs), len(self.first_state) - 1, outputs.T.copy()
         scores = self.contexts @ np.vstack([outputs[units:], np.ones(count, np.float32)])
         unit = np.arange(units).repeat(np.diff(self.first_state))
-        _less_maxima(scores, unit, np.full((units, count), -np.inf, np.float32))
-        sums, step = np.zeros((units, count), np.float32), 1 + _VALUES_AT_ONCE // count
+        _less_maxima(scores, unit, np.full((units, count), -np.inf, scores.dtype))
+        sums, step = np.zeros((units, count), scores.dtype), 1 + _VALUES_AT_ONCE // count
         for first in range(0, len(scores), step):
             _add_rows(np.exp(scores[first : first + step]), unit[first:], sums)
         _shift_rows(scores, unit, outputs[:units] - np.log(sums), self.log_priors)

@@ -12,7 +12,7 @@ stage 0 "data"
 download=--no-download
 if [ -z "$corpus" ]; then corpus=$work/corpus download=--download; fi
 mlseg prepare fsdd "$corpus" "$work/data/all" "$download" ${url:+--url "$url"}
-lexicon=$recipes/fsdd/lexicon.txt grammar=$recipes/fsdd/grammar.txt side_branch=false
+lexicon=$recipes/fsdd/lexicon.txt grammar=$recipes/fsdd/grammar.txt grammar_is_spoken=true side_branch=false
 mlseg check "$work/data/all" --lexicon "$lexicon" --grammar "$grammar"
 
 stage 1 "features"

@@ -46,7 +46,7 @@ pipeline:
     segmental: mlseg train train segmental0 segmental --iterations 2
     adapted: mlseg train train segmental adapted --adapt
     network: if [ "$last" = network ]; then mlseg network train adapted network --epochs 1.5; fi
-    graph: mlseg graph "$last" graph --lm "$lm" --no-open-vocabulary
+    graph: mlseg graph "$last" graph --lm "$lm" --no-open-vocabulary --max-ngrams 1000000
     decode: mlseg decode test "$last" graph decode $our_search
   kaldi:
     data: copy_data
