@@ -5,6 +5,7 @@ import pytest
 import soundfile
 from samples import make_data, write
 
+from mlseg.corpus.speeds import copies_among
 from mlseg.features.audio import read_audio
 from mlseg.formats.archive import read_index
 from mlseg.formats.datadir import read_data
@@ -32,6 +33,10 @@ def test_a_copy_is_another_speakers_with_the_same_words_at_another_length_and_pi
         assert (copy.speaker, copy.words) == (f"sp{speed}-ana", ("TWO", "THREE"))
         assert len(samples) == pytest.approx(16000 / speed, abs=2) and soundfile.info(copy.audio).samplerate == 8000
         assert np.abs(np.fft.rfft(samples)).argmax() * 8000 / len(samples) == pytest.approx(1000 * speed, abs=1)
+
+
+def test_a_speaker_whose_name_looks_like_a_speed_is_no_copy():
+    assert copies_among({"sp01-a", "sp2-a", "sp0.9-sp01-a", "b", "sp1.1-b"}) == {"sp0.9-sp01-a", "sp1.1-b"}
 
 
 def test_a_part_takes_its_copies_and_their_features_from_the_whole(run, tmp_path):

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from functools import partial
 from itertools import chain
 
@@ -25,8 +25,9 @@ def copy_name(name: str, speed: float) -> str:
     return f"sp{speed:g}-{name}"
 
 
-def is_copy(name: str) -> bool:
-    return bool(re.match(r"sp(?!1(\.0)?-)[\d.]+-", name))
+def copies_among(names: Set[str]) -> set[str]:
+    """The utterance ids that are another's with the prefix of a copy. A speaker may well be called `sp01`."""
+    return {name for name in names if (match := re.fullmatch(r"sp[\d.]+-(.+)", name)) and match[1] in names}
 
 
 def _flac(utterance: Utterance, features: MfccSettings, speeds: Sequence[float]) -> Iterator[bytes]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mlseg.corpus.corpus import Corpus
 from mlseg.corpus.encoded import encoder_of, with_stored_vectors
-from mlseg.corpus.speeds import is_copy
+from mlseg.corpus.speeds import copies_among
 from mlseg.features.anchors import ANCHORED_FORMANTS
 from mlseg.features.cepstra import MfccSettings
 from mlseg.model.alignment import conform, phones_of, spread_phones
@@ -43,7 +43,8 @@ def leaves_for(frames: int) -> int:
 
 def _frames_for_tree(corpus: Corpus) -> int:
     """A copy at another speed has no new contexts, and counts for half; that suited held-out speakers of AN4."""
-    return corpus.frames - sum(item.frames for item in corpus.items if is_copy(item.id)) // 2
+    copies = copies_among({item.id for item in corpus.items})
+    return corpus.frames - sum(item.frames for item in corpus.items if item.id in copies) // 2
 
 
 def check_settings(settings: ModelSettings) -> Basis:
