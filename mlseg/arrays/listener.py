@@ -8,13 +8,12 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from mlseg.arrays.samples import LOUDEST_FLOAT, NAME, check_rate
+from mlseg.features.audio import FULL_SCALE
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.settings import load_settings
 
 if TYPE_CHECKING:
     from mlseg.live.recogniser import Heard
-
-_FULL_SCALE = 32768
 
 
 class Listener:
@@ -51,7 +50,7 @@ class Listener:
             raise MlsegError(f"{NAME}: expected one channel, as an array of int16 or of floats")
         if block.dtype.kind == "f" and not np.abs(block).max(initial=0) <= LOUDEST_FLOAT:
             raise MlsegError(f"{NAME}: floats must be numbers with a full scale of 1")
-        scaled = block.ravel().astype(np.float32) * np.float32(_FULL_SCALE if block.dtype.kind == "f" else 1)
+        scaled = block.ravel().astype(np.float32) * np.float32(FULL_SCALE if block.dtype.kind == "f" else 1)
         with self._threads.limit(limits=1):
             return list(self._recogniser.feed(scaled))
 

@@ -8,7 +8,7 @@ from itertools import chain
 
 import soundfile
 
-from mlseg.features.audio import read_audio
+from mlseg.features.audio import FULL_SCALE, read_audio
 from mlseg.features.cepstra import MfccSettings
 from mlseg.features.perturb import at_speed
 from mlseg.formats.datadir import Utterance
@@ -31,7 +31,8 @@ def copies_among(names: Set[str]) -> set[str]:
 
 
 def _flac(utterance: Utterance, features: MfccSettings, speeds: Sequence[float]) -> Iterator[bytes]:
-    samples = read_audio(utterance, features.rate, channel=features.channel, allow_pipes=features.allow_pipes) / 32768
+    samples = read_audio(utterance, features.rate, channel=features.channel, allow_pipes=features.allow_pipes)
+    samples /= FULL_SCALE
     for speed in speeds:
         file = io.BytesIO()
         soundfile.write(file, at_speed(samples, speed).clip(-1, 1), features.rate, "PCM_24", format="FLAC")

@@ -18,7 +18,7 @@ from mlseg.runtime.settings import Settings, about
 Samples = NDArray[np.float32]
 
 MAX_OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
-_FULL_SCALE = 32768.0
+FULL_SCALE = 32768.0
 _MAX_AMPLITUDE = 1e6
 _IDLE_CHANNEL_POWER = 1e-3  # of the loudest channel's
 _CLIPPED_SHARE = 0.01
@@ -69,7 +69,7 @@ def native_blocks(sound: Sound, utterance: Utterance) -> Iterator[Samples]:
         if block.dtype == np.int16:
             yield block.astype(np.float32)
         elif np.abs(block).max() < _MAX_AMPLITUDE:
-            yield block * _FULL_SCALE
+            yield block * FULL_SCALE
         else:
             raise MlsegError(f"{utterance.audio}: the file is damaged: some samples are huge or not numbers")
     _span(sound, utterance)  # reading may have shown the file to be shorter than its header says
@@ -117,7 +117,7 @@ def _mix(blocks: Iterable[Samples], weights: Samples, audio: str) -> Iterator[Sa
         count += len(some := block[::_CLIPPING_STRIDE])
         for place, channel in enumerate(used):
             sizes = np.abs(some[:, channel])
-            if (ceiling := min(float(sizes.max()), _FULL_SCALE)) < _LOWEST_CEILING:
+            if (ceiling := min(float(sizes.max()), FULL_SCALE)) < _LOWEST_CEILING:
                 continue
             at_ceiling[place] += (top := int(np.count_nonzero(sizes >= 0.98 * ceiling)))
             below[place] += int(np.count_nonzero(sizes >= 0.88 * ceiling)) - top

@@ -1,7 +1,7 @@
 """End-pointing: where an utterance starts and ends, as the speech detector judges from what has come so far."""
 
 from mlseg.features.cepstra import MfccSettings
-from mlseg.features.speech import Speech, detect_speech, spans_of
+from mlseg.features.speech import Speech, detect_speech
 from mlseg.features.speech_network import SPOKEN, STEP, speech_odds
 from mlseg.live.stream import Stream
 
@@ -36,7 +36,7 @@ class Endpointer:
     def has_ended(self, begin: int, now: int) -> bool:
         """Whether the utterance that started at `begin` ends now."""
         pause = min(self._pause, _SHORT_PAUSE) if now - begin > _LONG else self._pause
-        first = self._context(now - pause)
-        quiet = spans_of(speech_odds(self._stream.cepstra(first, now), self._features)[:, SPOKEN] <= 0)
-        is_quiet = bool(quiet) and quiet[-1][1] == now - first and first + quiet[-1][0] <= now - pause
-        return now - begin >= LONGEST or (is_quiet and now - begin > pause)
+        if now - begin <= pause:
+            return False
+        odds = speech_odds(self._stream.cepstra(self._context(now - pause), now), self._features)
+        return now - begin >= LONGEST or not (odds[-pause:, SPOKEN] > 0).any()

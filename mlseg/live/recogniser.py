@@ -6,7 +6,6 @@ voice was right and is well known. Otherwise the utterance is searched again onc
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, NamedTuple
 
@@ -38,7 +37,7 @@ from mlseg.runtime.lanes import LANES
 from mlseg.runtime.settings import about
 from mlseg.search.decoder import Decoder
 from mlseg.search.finished import Finished
-from mlseg.search.passes import Result, SearchSettings, make_pass, result_of
+from mlseg.search.passes import Result, SearchSettings, make_decoders, make_pass, result_of
 from mlseg.search.transcriber import LATTICE_BEAM
 from mlseg.search.trellis import best_path
 
@@ -71,8 +70,7 @@ class Recogniser:
         self._vtln = settings.vtln and can_normalise(model)
         search = SearchSettings(beam=settings.beam, max_active=settings.max_active, min_active=100)
         plan = make_pass(model, graph, settings.applied_to(model.weights), search, LATTICE_BEAM)
-        self._adapted = Decoder(plan)
-        self._plain = self._adapted if plan.unadapted is None else Decoder(replace(plan, tables=plan.unadapted))
+        self._adapted, self._plain = make_decoders(plan)
         self._target = None if model.unadapted is None else make_target(model.parameters, model.tree)
         self._stream, self._rate = Stream(rate, features), rate
         self._endpointer = Endpointer(self._stream, features, round(settings.pause / SHIFT_SECONDS))

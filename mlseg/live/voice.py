@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Said:
     vectors: Vectors | None = None
     alignment: Array | None = None
 
-    @property
+    @cached_property
     def moments(self) -> Array:
         return voice_moments(self.cepstra, self.speech.kept)
 

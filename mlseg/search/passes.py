@@ -73,9 +73,14 @@ def result_of(plan: Pass, trellis: Trellis, graph: Graph, item: Item, features: 
     return Result(*best_path(trellis, graph, plan.model.tree), lattice, spelt)
 
 
-def _search_shard(plan: Pass, items: Sequence[Item]) -> list[Result | str]:
+def make_decoders(plan: Pass) -> tuple[Decoder, Decoder]:
+    """One for a speaker who has a transform, and one for a speaker who has none."""
     adapted = Decoder(plan)
-    plain = adapted if plan.unadapted is None else Decoder(replace(plan, tables=plan.unadapted))
+    return adapted, adapted if plan.unadapted is None else Decoder(replace(plan, tables=plan.unadapted))
+
+
+def _search_shard(plan: Pass, items: Sequence[Item]) -> list[Result | str]:
+    adapted, plain = make_decoders(plan)
     results: list[Result | str] = []
     for item, features in zip(items, by_utterance(plan.model.frontend.features(*items), items), strict=True):
         try:
