@@ -8,7 +8,7 @@ from mlseg.model.posterior import Observations, hidden_tables
 from mlseg.model.tree import IF_NO, IF_YES, Tree
 from mlseg.training.frame_fit import frame_scatter, with_frame_covariances
 from mlseg.training.priors import tree_average
-from mlseg.training.statistics import accumulate
+from mlseg.training.statistics import Evidence, accumulate
 
 
 def random_tree(rng, units):
@@ -35,15 +35,15 @@ def test_a_states_prior_averages_in_each_branch_not_taken(seed):
     tree = random_tree(rng, 4)
     state = np.arange(len(tree.unit_of_state)).repeat(rng.integers(1, 3, len(tree.unit_of_state)))
     counts = rng.uniform(0, 20, (len(state), 1))
-    sums, of_unit = counts * rng.normal(size=(len(state), 3)), rng.normal(size=(4, 3))[tree.unit_of_state[state]]
+    sums, of_unit = counts * rng.normal(size=(len(state), 3)), rng.normal(size=(4, 3))
     found = tree_average(sums, counts, tree, state, 7.0, of_unit)
-    for row, own in enumerate(state):
-        link, expected = tree.roots[tree.unit_of_state[own]], of_unit[row]
+    for own, unit in enumerate(tree.unit_of_state):
+        link, expected = tree.roots[unit], of_unit[unit]
         while link >= 0:
             link, other = sorted(tree.nodes[link, [IF_YES, IF_NO]], key=lambda to: own not in states_under(tree, to))
             rows = np.isin(state, states_under(tree, other))
             expected = (sums[rows].sum(0) + 7 * expected) / (counts[rows].sum() + 7)
-        np.testing.assert_allclose(found[row], expected)
+        np.testing.assert_allclose(found[own], expected)
 
 
 @pytest.mark.parametrize("kind", [{}, {"basis": "quadratic", "variability": 3}, {"variability": 1}], ids=str)
@@ -57,7 +57,7 @@ def test_frame_scatter_is_that_about_the_mean_trajectory(kind):
         expected[component] += errors.T @ errors
     seen = Observations(np.concatenate(pieces, dtype=np.float32), *np.ones((2, lengths.sum(), 2), np.float32))
     segments = np.column_stack([components, lengths.cumsum() - lengths, lengths]).astype(np.int32)
-    sums = accumulate(hidden_tables(own), seen, segments, np.ones(60), np.zeros(own.transitions.shape))
+    sums = accumulate(hidden_tables(own), Evidence(seen, segments, np.ones(60), np.zeros(own.transitions.shape)))
     np.testing.assert_allclose(frame_scatter(own, sums), expected, atol=1e-2)
 
 

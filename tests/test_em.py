@@ -17,7 +17,7 @@ from mlseg.training import update as m_step
 from mlseg.training.expectation import forward_backward
 from mlseg.training.mixtures import split
 from mlseg.training.rates import best_rates, position_sums
-from mlseg.training.statistics import accumulate
+from mlseg.training.statistics import Evidence, accumulate
 
 
 def iterate(model, utterances, words, priors, beam=np.inf):
@@ -31,12 +31,8 @@ def iterate(model, utterances, words, priors, beam=np.inf):
     sums, total = None, 0.0
     for seen in utterances:
         found = forward_backward(tables, hidden, seen, searcher.search(graph, seen.features, limits), graph, 1.0)
-        more = accumulate(hidden, seen, *found[:3])
+        sums = accumulate(hidden, Evidence(seen, *found[:3]), sums)
         total += found.log_likelihood
-        if sums is None:
-            sums = more
-        else:
-            sums.add(more)
     return total, replace(model, parameters=m_step.update(own, sums, model.tree, model.settings, priors))
 
 
@@ -51,9 +47,13 @@ def log_prior(model, priors):
     def distance(vectors, covariance):
         return (vectors * np.linalg.solve(covariance, vectors[..., None])[..., 0]).sum()
 
-    noise = own.noise[np.unique(own.classes, return_index=True)[1]] if settings.noise == "class" else own.noise
+    noise, parents = own.noise, priors["noise"]
+    if settings.noise == "class":
+        noise = noise[np.unique(own.classes, return_index=True)[1]]
+    else:
+        parents = parents[model.tree.unit_of_state[own.state]]
     penalty = (
-        settings.noise_prior * wishart(noise, priors["noise"])
+        settings.noise_prior * wishart(noise, parents)
         + settings.trajectory_prior * wishart(own.covariances, priors["covariances"])
         + settings.offset_prior * distance(own.offsets, own.noise[:, None])
         + m_step.MEAN_PRIOR * distance(own.means[:, :varying] - priors["means"], own.covariances)

@@ -9,7 +9,7 @@ from mlseg.formats.bundle import nest, read_bundle, unnest, write_bundle
 from mlseg.graph.acceptor import EMPTY_HISTORY, Acceptor, Backoff
 from mlseg.graph.contexts import expand_contexts
 from mlseg.graph.letter_model import LetterModel
-from mlseg.graph.phones import expand_words, make_spellings
+from mlseg.graph.phones import Spellings, expand_words, make_spellings
 from mlseg.graph.spelling_model import SpellingModel, with_spelling
 from mlseg.graph.validation import check_graph, check_letters, check_ngrams, check_spelling
 from mlseg.language.lexicon import NOISE
@@ -17,6 +17,7 @@ from mlseg.model.model import Model
 from mlseg.model.pronunciations import Pronunciations
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
+from mlseg.runtime.once import Memo
 
 GRAPH_FILE = "graph.npz"
 
@@ -48,13 +49,18 @@ class Graph:
         return Backoff(self.ngrams)
 
 
+# Each shard has a compiler of its own. The pronunciations are kept too, so that no others can get their id.
+_spellings = Memo[tuple[Pronunciations, Spellings]](1)
+
+
 class GraphCompiler:
     """Not for use by two threads at once."""
 
     def __init__(self, model: Model, pronunciations: Pronunciations | None = None) -> None:
         self._model = model
-        self._pronunciations = pronunciations or model.pronunciations
-        self._spellings = make_spellings(self._pronunciations)
+        self._pronunciations = known = pronunciations or model.pronunciations
+        shared = _spellings.get(id(known), lambda: (known, make_spellings(known)))[1]
+        self._spellings = shared._replace(work=shared.work.copy())
 
     def compile(self, acceptor: Acceptor, spelling: SpellingModel | None = None, joins: Sequence[int] = ()) -> Graph:
         """With `spelling`, the acceptor's one arc for <unk> is spelt out. Without it, <unk> is spoken noise.

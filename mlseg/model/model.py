@@ -26,10 +26,13 @@ from mlseg.model.validation import check_classifier, check_frontend, check_label
 from mlseg.model.weights import Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
+from mlseg.runtime.once import Memo
 
 MODEL_FILE = "model.npz"
 
 _FEATURE_SETTINGS = ("sample_rate", "num_ceps", "num_mel_bins", "use_energy", "low_freq", "high_freq")
+
+_lexicons = Memo[Lexicon](1)  # each step of training makes a new model with the same one
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Model:
 
     @cached_property
     def lexicon(self) -> Lexicon:
-        lexicon = Lexicon.from_text(self.lexicon_text, "the model's lexicon")
+        lexicon = _lexicons.get(self.lexicon_text, partial(Lexicon.from_text, self.lexicon_text, "the model's lexicon"))
         if 2 * len(lexicon.pronunciations) != len(self.label_counts):
             raise MlsegError("the model is damaged: its lexicon does not match its pronunciation counts")
         return lexicon

@@ -31,7 +31,6 @@ class Linearised(NamedTuple):
     """
 
     means: Array  # (C, K, D): the mean acoustic trajectory m_k
-    whitener: Array  # (C, D, D): lower triangular, with whitener' whitener = R^-1
     factors: Array  # (C, V, q, q): L_k
     probes: Array  # (C, V, q, D): (R^-1 W L_k)'
     ratios: Array  # (C, V, q): lambda_k
@@ -58,12 +57,11 @@ def whiteners(covariances: Array) -> Array:
     return _invert_lower(np.ascontiguousarray(np.linalg.cholesky(covariances)))
 
 
-def diagonalise(noise: Array, loading: Array, roots: Array) -> tuple[Array, Array, Array, Array]:
+def diagonalise(whitener: Array, loading: Array, roots: Array) -> tuple[Array, Array, Array]:
     """The fields of `Linearised` after the means, for Sigma_k = roots roots'. The roots need not be square."""
-    whitener = whiteners(noise)
     white = whitener[:, None] @ (loading[:, None] @ roots)
     ratios, rotation = np.linalg.eigh(white.mT @ white)
-    return whitener, roots @ rotation, (white @ rotation).mT @ whitener[:, None], ratios.clip(0)
+    return roots @ rotation, (white @ rotation).mT @ whitener[:, None], ratios.clip(0)
 
 
 @dataclass(frozen=True)
@@ -105,8 +103,10 @@ class Parameters:
 
     @cached_property
     def linearised(self) -> Linearised:
-        roots = np.linalg.cholesky(self.covariances)
-        return Linearised(self.acoustic_means, *in_blocks(diagonalise, self.noise, self.loading, roots))
+        def diagonalised(noise: Array, loading: Array, covariances: Array) -> tuple[Array, ...]:
+            return diagonalise(whiteners(noise), loading, np.linalg.cholesky(covariances))
+
+        return Linearised(self.acoustic_means, *in_blocks(diagonalised, self.noise, self.loading, self.covariances))
 
     @cached_property
     def acoustic_means(self) -> Array:

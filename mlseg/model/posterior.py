@@ -30,6 +30,9 @@ class Hidden(NamedTuple):
     probes: Array  # (C, V, q, D): (W L_k)' R^-1
     ratios: Array  # (C, V, q): lambda_k
 
+    def part(self, components: slice) -> "Hidden":
+        return Hidden(self.shapes, self.gram, *(array[components] for array in self[2:]))
+
 
 class Posterior(NamedTuple):
     """One segment's sums and posterior. N = V q."""

@@ -100,7 +100,7 @@ def _add_row(tables: Tables, component: int, row: int, span: int, scratch: Scrat
         store(scratch.scores, back * LANES, load(scratch.scores, back * LANES) + total)
 
 
-@bare_helper
+@inlined
 def score_block(tables: Tables, component: int, following: int, scratch: Scratch, extra: Array, extra_at: int) -> None:
     """Fill `scratch.scores` for the segments that end in `scratch.block`, adding sixteen frame scores from `extra`.
 

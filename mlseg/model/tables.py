@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlseg.model.parameters import Linearised, Parameters, diagonalise
+from mlseg.model.parameters import Linearised, Parameters, diagonalise, whiteners
 from mlseg.model.weights import Weights
 from mlseg.runtime.jit import Array
 from mlseg.runtime.lanes import LANES
@@ -60,8 +60,8 @@ def _log_lanes(probabilities: Array, weight: float) -> Array:
     return lanes
 
 
-def _moderated(parameters: Parameters, share: float) -> tuple[Linearised, Array]:
-    """The model with most of each trajectory's variance moved into the noise; and that noise.
+def _moderated(parameters: Parameters, share: float) -> tuple[Linearised, Array, Array]:
+    """The model with most of each trajectory's variance moved into the noise; that noise; and its whitener.
 
     Each term keeps its widest directions, and the mid-point only `share` of those. A frame's own distribution stays
     the same, but the frames of a segment become less alike. Without this a whole segment counts as one observation in
@@ -81,7 +81,8 @@ def _moderated(parameters: Parameters, share: float) -> tuple[Linearised, Array]
         roots = roots[..., : None if others else widest]
         moved = np.einsum("k,ckij->cij", usual[: covariances.shape[1]], covariances - roots @ roots.mT)
         noise = noise + loading @ moved @ loading.mT
-    return Linearised(parameters.acoustic_means, *diagonalise(noise, loading, roots)), noise
+    whitener = whiteners(noise)
+    return Linearised(parameters.acoustic_means, *diagonalise(whitener, loading, roots)), noise, whitener
 
 
 def _look_ahead_weights(averages: Array, noise: Array) -> Array:
@@ -102,12 +103,12 @@ def _tails(weights: Weights, dimension: int, longest: int) -> Array:
 
 def _component_tables(parameters: Parameters, weights: Weights) -> tuple[Array, ...]:
     """The fields of `Tables` from `projections` to `constant`; each segment's average; and the summed noise."""
-    model, noise = _moderated(parameters, weights.variability_weight)
+    model, noise, whitener = _moderated(parameters, weights.variability_weight)
     basis, scale = parameters.basis, weights.trajectory
     count, varying, hidden, dimension = model.probes.shape
     longest, terms, _ = basis.gram.shape
     slopes = model.means[:, 1:]
-    white_slopes = slopes @ model.whitener.mT
+    white_slopes = slopes @ whitener.mT
     probes = model.probes.reshape(count, varying * hidden, dimension)
     probe_term = np.repeat(np.arange(varying), hidden)
 
@@ -117,14 +118,14 @@ def _component_tables(parameters: Parameters, weights: Weights) -> tuple[Array, 
     if terms > 1:
         shift[:, 0] = -0.5 * scale * np.einsum("ckl,dkl->cd", white_slopes @ white_slopes.mT, basis.gram[:, 1:, 1:])
     gain[:, terms - 1 :] = 0.5 * scale / spread
-    per_frame = np.log(np.diagonal(model.whitener, axis1=1, axis2=2)).sum(1) - 0.5 * dimension * np.log(2 * np.pi)
+    per_frame = np.log(np.diagonal(whitener, axis1=1, axis2=2)).sum(1) - 0.5 * dimension * np.log(2 * np.pi)
     constant = (
         np.log(parameters.weights)[:, None]
         + per_frame[:, None] * np.arange(1, longest + 1)
         - 0.5 * np.log(spread).sum(1)
     )
-    rows = np.concatenate([scale * white_slopes @ model.whitener, probes], axis=1)
-    tiles = _tiles(np.sqrt(0.5 * scale) * model.whitener, model.means[:, 0], True)
+    rows = np.concatenate([scale * white_slopes @ whitener, probes], axis=1)
+    tiles = _tiles(np.sqrt(0.5 * scale) * whitener, model.means[:, 0], True)
     return (
         np.hstack(tiles + _tiles(rows, model.means[:, 0], False)),
         np.concatenate([np.arange(1, terms), probe_term])[None].astype(np.int32),

@@ -20,6 +20,7 @@ from mlseg.model.tree import FIRST_SPEECH_PHONE, IF_YES, JUMPS, PLACE, PLACES, Q
 from mlseg.nn.convolution import ConvolutionalNetwork
 from mlseg.runtime.jit import Array
 from mlseg.runtime.lanes import LANES
+from mlseg.runtime.workers import in_blocks
 
 _LARGEST = 1e12
 _SMALLEST_VARIANCE = 1e-12
@@ -98,7 +99,7 @@ def check_parameters(own: Parameters, frontend: Frontend, tree: Tree, settings: 
         roots = own.noise.diagonals()
     else:
         _numbers("noise", own.noise, "f8", count, dimension, dimension)
-        roots = np.linalg.cholesky(own.noise).diagonal(0, -2, -1)
+        roots = in_blocks(lambda noise: (np.linalg.cholesky(noise).diagonal(0, -2, -1),), own.noise)[0]
     if own.inverse is not None:
         _numbers("inverse", own.inverse, "f8", count, dimension, hidden)
     for name in ("frames", "segments"):

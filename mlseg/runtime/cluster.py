@@ -78,6 +78,8 @@ class _Remote:
 
 
 class Cluster(Workers):
+    shares_memory = False
+
     def __init__(self, client: Client, jobs: int | None) -> None:
         self._client, self._least, self._live = client, jobs or 1, set[str]()
         super().__init__(self._threads())

@@ -24,6 +24,8 @@ class Pending(Protocol):
 class Workers:
     """Does the work in the calling thread, unless it has a pool."""
 
+    shares_memory = True  # whether a result comes back without being copied
+
     def __init__(self, jobs: int = 1, pool: ThreadPoolExecutor | None = None) -> None:
         self.jobs, self._pool = jobs, pool
 
@@ -58,8 +60,24 @@ class Workers:
 stage_threads: ContextVar[Workers | None] = ContextVar("local", default=None)  # unset in the pool's own threads
 
 
+def on_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`Workers.map` on the running stage's own threads, for work on arrays that must not be copied to a cluster."""
+    return (stage_threads.get() or Workers()).map(function, items)
+
+
+def row_blocks(rows: int) -> list[slice]:
+    return [slice(first, first + _BLOCK_ROWS) for first in range(0, rows, _BLOCK_ROWS)]
+
+
 def in_blocks(function: Callable[..., tuple[Any, ...]], *arrays: Any) -> list[Any]:
     """`function` of arrays whose rows are independent, a block of rows at a time, on the running stage's threads."""
-    blocks = ([array[at : at + _BLOCK_ROWS] for array in arrays] for at in range(0, len(arrays[0]), _BLOCK_ROWS))
-    results = (stage_threads.get() or Workers()).map(lambda block: function(*block), blocks)
-    return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+    blocks = ([array[rows] for array in arrays] for rows in row_blocks(len(arrays[0])))
+    count, wholes, ends = len(row_blocks(len(arrays[0]))), list[Any](), list[int]()
+    for parts in on_threads(lambda block: function(*block), blocks):
+        if not wholes:  # no later block gives more rows than the first
+            wholes = [np.empty_like(part, shape=(count * len(part), *part.shape[1:])) for part in parts]
+            ends = [0] * len(parts)
+        for n, part in enumerate(parts):
+            wholes[n][ends[n] : ends[n] + len(part)] = part
+            ends[n] += len(part)
+    return [whole[:end] for whole, end in zip(wholes, ends, strict=True)]

@@ -38,5 +38,6 @@ def train(
         known = with_new_words(with_lexicon(first, lexicon) if lexicon else first, sentences, output, "train", data)
         trainer = Trainer(known, corpus, workers, output.scratch)
         trainer.take_up(start if known is first else None)  # alignments made with another lexicon do not fit
+        del first, known  # so that their parameters are freed after the first iteration
         trainer.train(settings)
         trainer.save(output, tally)

@@ -61,7 +61,7 @@ def transcribe(
       mlseg transcribe work/final interviews --format textgrid --out grids
       mlseg transcribe work/final story.wav --words names.txt
     """
-    finished, utterances = read_finished(model, graph, words), read_recordings(audio)
+    utterances, finished = read_recordings(audio), read_finished(model, graph, words)
     names = {each.id: each.id if settings.format == "text" else each.recording for each in utterances}
     if out is None and (settings.format == "textgrid" or (settings.format == "srt" and len({*names.values()}) > 1)):
         raise MlsegError(f"--format {settings.format} writes a file for each recording; name a folder with --out")

@@ -24,8 +24,9 @@ from mlseg.runtime.workers import Workers
 from mlseg.search.decoder import Pass
 from mlseg.search.passes import ALIGNMENT_BEAM, adapt, prepare_alignment, run_pass
 from mlseg.search.searcher import make_limits
-from mlseg.training.expectation import Expectation, expect
+from mlseg.training.expectation import Expectation, expect, expect_sums
 from mlseg.training.mixtures import split
+from mlseg.training.statistics import accumulate
 from mlseg.training.store import keep_alignments, restore, save_model, stored_alignments
 from mlseg.training.update import update
 
@@ -58,12 +59,15 @@ class Trainer:
         return Pass(self.model, weights, compile_tables(self.model.parameters, weights), limits)
 
     def _expect(self, settings: TrainSettings, realign: bool) -> Expectation:
-        task = partial(expect, self._plan(settings), hidden_tables(self.model.parameters), realign)
+        hidden = hidden_tables(self.model.parameters)
+        task = partial(expect if self.workers.shares_memory else expect_sums, self._plan(settings), hidden, realign)
         shards, total = self.corpus.shards(), Expectation()
 
         def alignments() -> Iterator[tuple[str, Array]]:
             for part in progress(self.workers.map(task, shards), len(shards), "training"):
-                if total.statistics is None:
+                if part.evidence is not None:
+                    total.statistics = accumulate(hidden, part.evidence, total.statistics)
+                elif total.statistics is None:
                     total.statistics = part.statistics
                 elif part.statistics is not None:
                     total.statistics.add(part.statistics)
@@ -140,6 +144,7 @@ class Trainer:
 
     def train(self, settings: TrainSettings) -> None:
         adapting = settings.adapt or self.model.unadapted is not None
+        self.model = replace(self.model, unadapted=None)  # they are fitted anew at the end
         for iteration in range(settings.iterations):
             remaining = settings.iterations - 1 - iteration
             realign = settings.method != "viterbi" or remaining % settings.realign_every == 0

@@ -1,7 +1,7 @@
 """The E-step for one shard: by given alignments, by Viterbi search, or by forward-backward over segments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
 from mlseg.search.decoder import Decoder, Pass
 from mlseg.search.trellis import Trellis, best_path, link_segments
-from mlseg.training.statistics import Statistics, accumulate
+from mlseg.training.statistics import Evidence, Statistics, accumulate
 
 
 class Occupancy(NamedTuple):
@@ -33,7 +33,8 @@ class Occupancy(NamedTuple):
 
 @dataclass
 class Expectation:
-    statistics: Statistics | None = None
+    evidence: Evidence | None = None
+    statistics: Statistics | None = None  # its sums, in its place
     log_likelihood: float = 0.0
     alignments: dict[str, Array] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
@@ -113,8 +114,12 @@ def expect(plan: Pass, hidden: Hidden, realign: bool, items: Sequence[Item]) -> 
         segments, weights, transitions, totals = zip(
             *(parts or [along_alignment(plan.tables, seen.features, rows)]), strict=True
         )
-        result.statistics = accumulate(
-            hidden, seen, np.concatenate(segments), np.concatenate(weights), np.sum(transitions, 0)
-        )
+        result.evidence = Evidence(seen, np.concatenate(segments), np.concatenate(weights), np.sum(transitions, 0))
         result.log_likelihood = sum(totals) + _log_jacobian(items)
     return result
+
+
+def expect_sums(plan: Pass, hidden: Hidden, realign: bool, items: Sequence[Item]) -> Expectation:
+    """The same, summed where it was found. So a cluster does that work too, and sends no speech back."""
+    result = expect(plan, hidden, realign, items)
+    return replace(result, evidence=None, statistics=accumulate(hidden, result.evidence) if result.evidence else None)

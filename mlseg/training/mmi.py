@@ -30,7 +30,7 @@ from mlseg.runtime.workers import Workers
 from mlseg.search.decoder import Pass
 from mlseg.search.searcher import Searcher, make_limits
 from mlseg.search.trellis import link_segments
-from mlseg.training.statistics import accumulate
+from mlseg.training.statistics import Evidence, accumulate
 
 _LEAST_POSTERIOR = 1e-3
 _FIRST_BOOST = 0.3  # for each frame in a wrong phone, in units of LM log-probability
@@ -89,8 +89,8 @@ def _shard_statistics(
     seen = Observations(np.concatenate(pieces), *np.zeros((2, offset, 0), np.float32))
     own = best_components(tables, seen.features, np.concatenate(right))[0]
     other = best_of_components(tables, seen.features, *np.concatenate(competing, axis=1))[0]
-    numerator = accumulate(hidden, seen, own, np.ones(len(own)), np.zeros(0), squares=False)
-    denominator = accumulate(hidden, seen, other, np.concatenate(weights), np.zeros(0), squares=False)
+    numerator = accumulate(hidden, Evidence(seen, own, np.ones(len(own)), np.zeros(0)), squares=False)
+    denominator = accumulate(hidden, Evidence(seen, other, np.concatenate(weights), np.zeros(0)), squares=False)
     return numerator.ww, denominator.ww, numerator.wy - denominator.wy, wrong
 
 

@@ -6,22 +6,22 @@ from mlseg.model.tree import IF_NO, IF_YES, Tree
 from mlseg.runtime.jit import Array
 
 
-def unit_average(sums: Array, counts: Array, unit: Array, strength: float, floor: Array | float) -> Array:
-    """For each row, its unit's average of `sums`, itself drawn towards the overall average."""
+def unit_averages(sums: Array, counts: Array, unit: Array, strength: float, floor: Array | float) -> Array:
+    """Each unit's average of its rows of `sums`, itself drawn towards the overall average."""
     first = np.flatnonzero(np.diff(unit, prepend=-1))
     sums, counts = np.add.reduceat(sums, first), np.add.reduceat(counts, first)
     overall = (sums.sum(0) + floor) / (counts.sum(0) + 1)
-    return ((sums + strength * overall) / (counts + strength))[unit]
+    return (sums + strength * overall) / (counts + strength)
 
 
 def tree_average(sums: Array, counts: Array, tree: Tree, state: Array, strength: float, of_unit: Array) -> Array:
-    """For each row, the average over the other states of its unit, of which the nearest in the tree count for most.
+    """For each state, the average of the other states of its unit, of which the nearest in the tree count for most.
 
-    It starts as `of_unit`. At each question on the way to the row's state, the branch that is not taken is averaged in,
-    with `strength` counts of what was known above it.
+    It starts as the unit's row of `of_unit`. At each question on the way to the state, the branch that is not taken is
+    averaged in, with `strength` counts of what was known above it.
     """
     first = np.searchsorted(state, np.arange(len(tree.unit_of_state)))
-    answers, averages = tree.nodes[:, [IF_YES, IF_NO]].tolist(), of_unit[first]
+    answers, averages = tree.nodes[:, [IF_YES, IF_NO]].tolist(), of_unit[tree.unit_of_state]
     leaves = np.add.reduceat(sums, first), np.add.reduceat(counts, first)
     for root, at in zip(tree.roots.tolist(), np.searchsorted(tree.unit_of_state, range(len(tree.roots))), strict=True):
         links, totals, priors = [root], {}, {root: averages[at].copy()}
@@ -39,4 +39,4 @@ def tree_average(sums: Array, counts: Array, tree: Tree, state: Array, strength:
                 continue
             for taken, other in (answers[link], answers[link][::-1]):
                 priors[taken] = (totals[other][0] + strength * priors[link]) / (totals[other][1] + strength)
-    return averages[state]
+    return averages

@@ -4,12 +4,14 @@ A frame's regressor is w_i = [phi_k(i, d) for every k; phi_k(i, d) u_k for k < V
 Both the hidden trajectory and the acoustic mean are linear in it.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from mlseg.model.posterior import Hidden, Observations, Posterior, infer, make_posterior
 from mlseg.runtime.jit import Array, bare_helper, bare_kernel, int64
+from mlseg.runtime.workers import on_threads, row_blocks
 
 
 class Statistics(NamedTuple):
@@ -28,6 +30,15 @@ class Statistics(NamedTuple):
     def add(self, other: "Statistics") -> None:
         for own, more in zip(self, other, strict=True):
             own += more
+
+
+class Evidence(NamedTuple):
+    """Weighted segments, and what was observed in them. It grows with the speech, and not with the model."""
+
+    seen: Observations
+    segments: Array  # int32 rows of (component, first frame, d)
+    weights: Array
+    transitions: Array  # (S, JUMPS) counts
 
 
 @bare_helper
@@ -80,14 +91,11 @@ def _accumulate(
         _add_segment(sums, hidden, post, c, length, weights[s])
 
 
-def accumulate(
-    hidden: Hidden, seen: Observations, segments: Array, weights: Array, transitions: Array, squares: bool = True
-) -> Statistics:
-    """`segments` has int32 rows of (component, first frame, d). Without `squares`, `yy` is left empty."""
+def _zeros(hidden: Hidden, anchored: int, transitions: tuple[int, ...], squares: bool) -> Statistics:
     count, varying, size, dimension = hidden.probes.shape
     longest, terms, _ = hidden.gram.shape
-    width, anchored = terms + varying * size, seen.anchors.shape[1]
-    sums = Statistics(
+    width = terms + varying * size
+    return Statistics(
         ww=np.zeros((count, width, width)),
         wy=np.zeros((count, width, dimension)),
         yy=np.zeros((count, dimension, dimension if squares else 0)),
@@ -96,22 +104,44 @@ def accumulate(
         anchor_gram=np.zeros((count, anchored, terms, terms)),
         anchor_error=np.zeros((count, anchored, terms)),
         durations=np.zeros((count, longest)),
-        transitions=transitions,
+        transitions=np.zeros(transitions),
     )
-    order = np.argsort(segments[:, 0], kind="stable")
-    segments, weights = segments[order], weights[order]
-    _accumulate(sums, hidden, seen, segments, weights, make_posterior(hidden, seen))
-    if not squares:
-        return sums
 
-    # The sum of y y' needs no posterior, so it is one matrix product for each component.
+
+def _add_squares(yy: Array, features: Array, segments: Array, weights: Array) -> None:
+    """The sum of y y' needs no posterior, so it is one matrix product for each component. The segments are sorted."""
     components, starts, lengths = segments.T
     offsets = np.concatenate([[0], lengths.cumsum()])
     frames = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-    roots = np.repeat(np.sqrt(weights), lengths)[:, None]
-    bounds = offsets[np.searchsorted(components, np.arange(count + 1))]
-    for c in np.flatnonzero(np.diff(bounds)):
-        own = slice(bounds[c], bounds[c + 1])
-        scaled = seen.features[frames[own]] * roots[own]
-        np.matmul(scaled.T, scaled, out=sums.yy[c])
-    return sums
+    scaled = features.take(frames, axis=0).astype(float)
+    if (weights != 1).any():
+        scaled *= np.repeat(np.sqrt(weights), lengths)[:, None]
+    bounds = offsets[np.searchsorted(components, np.arange(len(yy) + 1))].tolist()
+    for total, (first, end) in zip(yy, pairwise(bounds), strict=True):
+        if end > first:
+            total += scaled[first:end].T @ scaled[first:end]
+
+
+def accumulate(hidden: Hidden, evidence: Evidence, sums: Statistics | None = None, squares: bool = True) -> Statistics:
+    """`sums` with the evidence added in place, or new sums. Without `squares`, `yy` is left empty.
+
+    Threads take different components, so they share one set of sums, and the result does not depend on their number.
+    """
+    seen, anchored = evidence.seen, evidence.seen.anchors.shape[1]
+    total = sums or _zeros(hidden, anchored, evidence.transitions.shape, squares)
+    order = np.argsort(evidence.segments[:, 0], kind="stable")
+    components = evidence.segments[order, 0]
+
+    def add(block: slice) -> None:
+        rows, own = order[slice(*np.searchsorted(components, [block.start, block.stop]))], hidden.part(block)
+        segments, weights, part = evidence.segments[rows], evidence.weights[rows], _zeros(own, anchored, (0,), False)
+        segments[:, 0] -= block.start
+        _accumulate(part, own, seen, segments, weights, make_posterior(own, seen))
+        for name in set(Statistics._fields) - {"yy", "transitions"}:
+            getattr(total, name)[block] += getattr(part, name)
+        if squares:
+            _add_squares(total.yy[block], seen.features, segments, weights)
+
+    list(on_threads(add, row_blocks(len(total.ww))))
+    total.transitions[:] += evidence.transitions
+    return total

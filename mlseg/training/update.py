@@ -16,14 +16,14 @@ import numpy as np
 
 from mlseg.formats.bundle import Arrays
 from mlseg.model.mappings import Moments
-from mlseg.model.parameters import Parameters
+from mlseg.model.parameters import Parameters, whiteners
 from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import JUMPS, Tree
 from mlseg.runtime.jit import Array
-from mlseg.runtime.workers import in_blocks
+from mlseg.runtime.workers import in_blocks, row_blocks
 from mlseg.training.frame_fit import frame_scatter, with_frame_covariances
 from mlseg.training.noise import shared_noise
-from mlseg.training.priors import tree_average, unit_average
+from mlseg.training.priors import tree_average, unit_averages
 from mlseg.training.statistics import Statistics
 
 # The strength tau of each prior, counted in segments.
@@ -49,7 +49,7 @@ def _trajectories(
     counts = (sums.durations @ (np.diagonal(old.basis.gram, axis1=1, axis2=2)[:, :varying] > 0))[:, :, None]
     means = old.means[:, :varying]
     deviations = (factors @ sums.u[..., None])[..., 0]
-    centre = priors.setdefault("means", unit_average(deviations + counts * means, counts, unit, MEAN_PRIOR, 0.0))
+    centre = priors.setdefault("means", unit_averages(deviations + counts * means, counts, unit, MEAN_PRIOR, 0.0)[unit])
     shift = (deviations + MEAN_PRIOR * (centre - means)) / (counts + MEAN_PRIOR)
     scatter = (
         factors @ sums.uu @ factors.mT
@@ -57,7 +57,7 @@ def _trajectories(
         - ((counts + MEAN_PRIOR) * shift)[..., None] * shift[..., None, :]
     )
     counts = counts[..., None]
-    parent = priors.setdefault("covariances", unit_average(scatter, counts, unit, strength, np.eye(size)))
+    parent = priors.setdefault("covariances", unit_averages(scatter, counts, unit, strength, np.eye(size))[unit])
     return means + shift, (scatter + strength * parent) / (counts + strength)
 
 
@@ -105,28 +105,34 @@ def _fixed_means(
     return means + np.linalg.solve(system, pull.reshape(count, unknowns, 1)).reshape(means.shape)
 
 
+def _precision(noise: Array) -> tuple[Array]:
+    whitener = whiteners(noise)
+    return (whitener.mT @ whitener,)
+
+
 def _synthesis(
     old: Parameters, sums: Statistics, unit: Array, settings: ModelSettings, priors: Arrays
 ) -> tuple[Parameters, Array]:
     """A new mapping, fixed means and offsets; and the scatter of the noise that is left."""
     count, terms, size = old.means.shape
     model, varying = old.linearised, old.covariances.shape[1]
-    (precision,) = in_blocks(lambda whitener: (whitener.mT @ whitener,), model.whitener)
+    (precision,) = in_blocks(_precision, old.noise)
     factors = model.factors.mT.reshape(count, varying * size, size)
     # The offsets are solved for in closed form and substituted, so the mapping and means are fitted jointly with them.
     has_offsets = settings.offsets != "none"
     absorbed = np.linalg.inv(sums.ww[:, :terms, :terms] + settings.offset_prior * np.eye(terms)) * has_offsets
     overlap = sums.ww[:, :, :terms] @ absorbed
     ww, wy = sums.ww - overlap @ sums.ww[:, :terms], sums.wy - overlap @ sums.wy[:, :terms]
-    moments = _moments(old, factors, ww, wy, precision, settings.stiffness * sums.ww[:, :1, 0])
-    new = replace(old, mapping=old.mapping.fit(moments))
+    stiffness = settings.stiffness * sums.ww[:, :1, 0]
+    new = replace(old, mapping=old.mapping.fit(_moments(old, factors, ww, wy, precision, stiffness)))
 
     predicted, loading = _regression(new, factors)
     weighted = precision @ loading
+    del precision  # as large as the scatter that is about to be made
     if varying < terms:
         frames = sums.ww[:, :1, :1]
         centre = priors.setdefault(
-            "fixed", unit_average(frames * old.means[:, varying:], frames, unit, MEAN_PRIOR, 0.0)
+            "fixed", unit_averages(frames * old.means[:, varying:], frames, unit, MEAN_PRIOR, 0.0)[unit]
         )
         fixed = _fixed_means(new, sums, ww, wy - ww @ predicted, weighted, loading, centre)
         new = replace(new, means=np.concatenate([old.means[:, :varying], fixed], axis=1))
@@ -144,22 +150,27 @@ def _synthesis(
 
 
 def _noise(new: Parameters, scatter: Array, tree: Tree, settings: ModelSettings, priors: Arrays) -> Array:
+    """Overwrites `scatter`, since a large model has no room for more arrays of its size."""
     identity, frames = np.eye(scatter.shape[1]), new.frames[:, None, None]
     if settings.covariance == "diagonal":
-        scatter = scatter * identity
+        scatter *= identity
     floor = identity + _FLOOR * frames.sum() * identity
     if settings.noise != "state":
         overall = priors.setdefault("noise", (scatter.sum(0) + floor) / (frames.sum() + 1))
         return shared_noise(new, scatter, overall, settings)
-    parent = unit_average(scatter, frames, tree.unit_of_state[new.state], settings.noise_prior, floor)
+    owner = tree.unit_of_state[new.state]
+    parents = unit_averages(scatter, frames, owner, settings.noise_prior, floor)
     if settings.tree_prior:
-        parent = tree_average(scatter, frames, tree, new.state, settings.tree_prior, parent)
-    parent = priors.setdefault("noise", parent)
-    return (scatter + settings.noise_prior * parent) / (frames + settings.noise_prior)
+        owner, parents = new.state, tree_average(scatter, frames, tree, new.state, settings.tree_prior, parents)
+    parents = priors.setdefault("noise", parents)
+    for rows in row_blocks(len(scatter)):
+        scatter[rows] += settings.noise_prior * parents[owner[rows]]
+        scatter[rows] /= frames[rows] + settings.noise_prior
+    return scatter
 
 
 def _distributions(counts: Array, allowed: Array, unit: Array, strength: float, name: str, priors: Arrays) -> Array:
-    parent = unit_average(counts, counts.sum(1, keepdims=True), unit, strength, 1 / counts.shape[1]) * allowed
+    parent = unit_averages(counts, counts.sum(1, keepdims=True), unit, strength, 1 / counts.shape[1])[unit] * allowed
     smoothed = counts * allowed + strength * priors.setdefault(name, parent)
     return smoothed / smoothed.sum(1, keepdims=True)
 

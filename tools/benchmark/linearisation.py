@@ -13,6 +13,7 @@ from mlseg.corpus.survey import read_corpus
 from mlseg.formats.archive import read_archive
 from mlseg.model.alignment import COLUMNS
 from mlseg.model.model import read_model
+from mlseg.model.parameters import whiteners
 from mlseg.model.segments import best_components
 from mlseg.model.tables import compile_tables
 from mlseg.model.tree import FIRST_SPEECH_PHONE
@@ -29,7 +30,7 @@ def integrate(parameters, component, frames, rng, samples):
     Trajectories are drawn from the linearised posterior, widened, and importance weights correct for that.
     """
     model, shapes = parameters.linearised, parameters.basis.values[len(frames) - 1, :, : len(frames)]
-    factors, whitener = model.factors[component], model.whitener[component]
+    factors, whitener = model.factors[component], whiteners(parameters.noise[[component]])[0]
     random = shapes[: len(factors)]
     precision = 1 + (random**2).sum(1)[:, None] * model.ratios[component]
     evidence = np.einsum("kqd,kd->kq", model.probes[component], random @ (frames - shapes.T @ model.means[component]))
