@@ -48,7 +48,8 @@ else
 fi
 
 stage 3 "conventional HMM"
-mlseg init "$data/train" "$exp/start/first" --lang "$dir/lang" --config "$conf/models/start.yaml" "$start"
-mlseg train "$data/train" "$exp/start/first" "$exp/start/trained" --iterations 4
-mlseg init "$data/train" "$exp/hmm/first" --earlier "$exp/start/trained" --config "$conf/models/hmm-full.yaml"
-mlseg train "$data/train" "$exp/hmm/first" "$exp/hmm/trained"
+choose_early 600
+mlseg init "$early" "$exp/start/first" --lang "$dir/lang" --config "$conf/models/start.yaml" "$start"
+mlseg train "$early" "$exp/start/first" "$exp/start/trained" --iterations 4
+mlseg init "$early" "$exp/hmm/first" --earlier "$exp/start/trained" --config "$conf/models/hmm-full.yaml"
+mlseg train "$early" "$exp/hmm/first" "$exp/hmm/trained"

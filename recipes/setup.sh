@@ -100,6 +100,14 @@ stage() {
   fi
 }
 
+# `choose_early MINUTES` sets $early to the data for the systems that only supply alignments: all of the training data,
+# or an even sample of it if there is more than that.
+choose_early() {
+  early=$data/early
+  mlseg subset "$data/train" "$early" --max-minutes "$1" "$pipes"
+  if [ "$(wc -l < "$early/utt2spk")" -eq "$(wc -l < "$data/train/utt2spk")" ]; then early=$data/train; fi
+}
+
 # From here on, $encoder is the folder with the encoder, or empty. A run that is resumed finds this step up to date,
 # and so goes on as it began, with or without one.
 if [ -n "$encoder" ]; then

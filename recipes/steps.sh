@@ -14,9 +14,14 @@ if [ -n "$encoder" ] && ! $baselines; then source "$recipes/encoder_steps.sh"; r
 if $baselines; then
   tree=$exp/hmm/trained graphs=$exp/hmm
   source "$recipes/graph_steps.sh"
-  mlseg train "$data/fit" "$exp/hmm/trained" "$exp/hmm/fit" --iterations 1
+  hmm=$exp/hmm/trained
+  if [ "$early" != "$data/train" ]; then # a baseline gets all the speech that the other systems get
+    hmm=$exp/hmm/all
+    mlseg train "$data/train" "$exp/hmm/trained" "$hmm"
+  fi
+  mlseg train "$data/fit" "$hmm" "$exp/hmm/fit" --iterations 1
   mlseg decode "$data/dev" "$exp/hmm/fit" "$dev_graph" "$exp/hmm/decode_dev" --max-active 3000 "${hmm_start[@]}"
-  mlseg tune "$data/dev/text" "$exp/hmm/decode_dev" "$exp/hmm/trained" "$exp/hmm/tuned" >&2
+  mlseg tune "$data/dev/text" "$exp/hmm/decode_dev" "$hmm" "$exp/hmm/tuned" >&2
   mlseg decode "$data/test" "$exp/hmm/tuned" "$graph" "$exp/hmm/decode" --max-active 3000
   systems+=(hmm)
 fi
@@ -52,15 +57,15 @@ stage 6 "speaker-adaptive training, with fMLLR"
 all=$data/train fit=$data/fit
 if $perturb; then mlseg perturb "$data/train" "$data/train_sp" --up-to-minutes 90 "$pipes"; fi
 if $perturb && [ -f "$data/train_sp/wav.scp" ]; then
-  all=$data/train_sp fit=$data/fit_sp
+  all=$data/train_sp fit=$data/fit_sp early=$data/train_sp
   mlseg mfcc "$all" --config "$data/train/mfcc.yaml" "$pipes"
   mlseg formants "$all" "$pipes"
   mlseg perturb "$data/fit" "$fit" --earlier "$all"
 fi
 
 # An HMM finds the speakers' transforms. The segmental model's tree is grown on the vectors that those give.
-mlseg init "$all" "$exp/adapted/hmm_first" --earlier "$exp/hmm/trained" --config "$conf/adapted-hmm.yaml"
-mlseg train "$all" "$exp/adapted/hmm_first" "$exp/adapted/hmm" --adapt
+mlseg init "$early" "$exp/adapted/hmm_first" --earlier "$exp/hmm/trained" --config "$conf/adapted-hmm.yaml"
+mlseg train "$early" "$exp/adapted/hmm_first" "$exp/adapted/hmm" --adapt
 mlseg init "$all" "$exp/adapted/first" --earlier "$exp/adapted/hmm" --config "$conf/adapted.yaml"
 mlseg train "$all" "$exp/adapted/first" "$exp/adapted/trained" --iterations 4
 tree=$exp/adapted/trained graphs=$exp

@@ -19,12 +19,13 @@ mlseg prepare librispeech "$corpus/$train" "$work/data/train"
 mlseg prepare librispeech "$corpus/$test" "$work/data/test"
 mlseg check "$work/data/train" "$work/data/test" --lexicon "$lexicon" --lm "$lm"
 
-# Weights are chosen on three whole readers, since a held-out chapter's voice is in the reader's other chapters.
+# Weights are chosen on six whole readers, since a held-out chapter's voice is in the reader's other chapters.
 readers=$(cut -d - -f 1 "$work/data/train/spk2utt" | uniq)
 count=$(wc -l <<< "$readers")
 if [ "$count" -ge 20 ]; then
-  hold_out+=(--hold-out 0)
-  for reader in $(sed -n "$((count / 6))p; $((count / 2))p; $((5 * count / 6))p" <<< "$readers"); do
+  hold_out=(--max-minutes 60)
+  for twelfth in 1 3 5 7 9 11; do
+    reader=$(sed -n "$((twelfth * count / 12))p" <<< "$readers")
     for chapter in $(grep -o "^$reader-[^ ]*" "$work/data/train/spk2utt"); do hold_out+=(--speakers "$chapter"); done
   done
 fi
