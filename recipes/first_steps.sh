@@ -7,13 +7,9 @@ if [ -n "$encoder" ]; then
 fi
 
 stage 2 "lexicon and language models"
-# Weights are chosen on the speakers in data/dev, with models that are fitted to the other speakers, in data/fit.
-mlseg subset "$data/train" "$data/dev" --rest "$data/fit" "${hold_out[@]}" "$pipes"
-
 train_text=$exp/train.txt fit_text=$exp/fit.txt
 more=(${text:+--more "$text"} ${test_text:+--test "$test_text"})
 mlseg sentences "$data/train/text" "$train_text" ${more[@]+"${more[@]}"}
-mlseg sentences "$data/fit/text" "$fit_text" --dev "$data/dev/text" ${more[@]+"${more[@]}"}
 
 if [ -n "$lexicon" ]; then
   mlseg lang "$dir/lang" --text "$train_text" --lexicon "$lexicon" ${add:+--add "$add"}
@@ -30,6 +26,12 @@ else
   mlseg lm "$train_text" "$exp/train.arpa" --lang "$dir/lang"
   test_words=(--lm "$exp/train.arpa")
 fi
+
+if $quick; then return; fi
+
+# Weights are chosen on the speakers in data/dev, with models that are fitted to the other speakers, in data/fit.
+mlseg subset "$data/train" "$data/dev" --rest "$data/fit" "${hold_out[@]}" "$pipes"
+mlseg sentences "$data/fit/text" "$fit_text" --dev "$data/dev/text" ${more[@]+"${more[@]}"}
 
 # The held-out speakers need a language model that has not seen what they say. They need a vocabulary that has not
 # either, since a lexicon is often made to cover the training text, and new speech has words that it lacks.

@@ -8,7 +8,7 @@ if [ -n "${BASH_SOURCE[1]:-}" ]; then in_script=true; set -euo pipefail; fi
 
 conf=$recipes/../conf
 baselines=${usual_baselines:-true} perturb=${usual_perturb:-true}
-jobs='' scheduler='' stage=0 network=true pipes=--no-allow-pipes
+jobs='' scheduler='' stage=0 network=true quick=false pipes=--no-allow-pipes
 encoder='' usual_encoder=${usual_encoder:-} # the one that is named, and the one that the recipe uses if it can be had
 
 fail() {
@@ -29,6 +29,7 @@ Options of every recipe:
   --scheduler ADDRESS  send the work to this Dask scheduler
   --baselines          also train and test the simpler systems (default: $baselines)
   --no-baselines       train and test the final system only
+  --quick              train one untuned system on cepstra, in a small part of the time
   --no-perturb         add no copies at other speeds, which in a small corpus take about half of the time
   --no-network         stop before the classification network
   --encoder NAME       use this pretrained Whisper encoder: a name on Hugging Face, or a folder
@@ -37,6 +38,7 @@ Options of every recipe:
 END
       exit 0 ;;
     --baselines) baselines=true; shift; continue ;;
+    --quick) quick=true usual_encoder=''; shift; continue ;;
     --no-perturb) perturb=false; shift; continue ;;
     --no-baselines) baselines=false; shift; continue ;;
     --no-encoder) encoder='' usual_encoder=''; shift; continue ;;
@@ -53,6 +55,7 @@ END
   shift 2
 done
 [[ $stage =~ ^[0-9]+$ && $jobs =~ ^([1-9][0-9]*)?$ ]] || fail "--stage and --jobs take whole numbers"
+if $quick && [ -n "$encoder" ]; then fail "--quick trains on cepstra, so it cannot go with --encoder"; fi
 for name in ${needed:-}; do
   name=${name#--}
   [ -n "${!name}" ] || fail "--$name is needed; see $0 --help"
@@ -103,7 +106,7 @@ stage() {
 # `choose_early MINUTES` sets $early to the data for the systems that only supply alignments: all of the training data,
 # or an even sample of it if there is more than that.
 choose_early() {
-  early=$data/early
+  early=$data/train_$1min
   mlseg subset "$data/train" "$early" --max-minutes "$1" "$pipes"
   if [ "$(wc -l < "$early/utt2spk")" -eq "$(wc -l < "$data/train/utt2spk")" ]; then early=$data/train; fi
 }

@@ -8,6 +8,8 @@
 # Its name is then added to `systems`, which `mlseg finish` scores. The last one becomes final/.
 systems=()
 
+if $quick; then source "$recipes/quick_steps.sh"; return; fi
+
 # With an encoder, the systems on cepstra are only baselines.
 if [ -n "$encoder" ] && ! $baselines; then source "$recipes/encoder_steps.sh"; return; fi
 

@@ -12,6 +12,8 @@ from mlseg.model.mappings.linear import RIDGE
 from mlseg.model.posterior import Observations, hidden_tables
 from mlseg.model.tables import compile_tables
 from mlseg.model.weights import UNIT_WEIGHTS
+from mlseg.runtime import workers
+from mlseg.runtime.pool import start_workers
 from mlseg.search.searcher import Searcher, make_limits
 from mlseg.training import update as m_step
 from mlseg.training.expectation import forward_backward
@@ -34,6 +36,25 @@ def iterate(model, utterances, words, priors, beam=np.inf):
         sums = accumulate(hidden, Evidence(seen, *found[:3]), sums)
         total += found.log_likelihood
     return total, replace(model, parameters=m_step.update(own, sums, model.tree, model.settings, priors))
+
+
+def test_sums_are_the_same_to_the_bit_however_the_components_are_shared_among_threads(monkeypatch):
+    rng, own = np.random.default_rng(0), random_model(1).parameters
+    components, lengths = rng.integers(1, len(own.state), 200), rng.integers(1, 5, 200)
+    frames, hidden = lengths.sum(), hidden_tables(own)
+    seen = Observations(
+        *(rng.uniform(0.5, 2, (frames, size)).astype(np.float32) for size in (own.noise.shape[1], 2, 2))
+    )
+    segments = np.column_stack([components, lengths.cumsum() - lengths, lengths]).astype(np.int32)
+    evidence = Evidence(seen, segments, rng.random(200), rng.random(own.transitions.shape))
+    expected = accumulate(hidden, evidence)
+    expected.add(accumulate(hidden, evidence))  # as a cluster's shards are summed
+    monkeypatch.setattr(workers, "_BLOCK_ROWS", 2)
+    with start_workers(3):
+        found = accumulate(hidden, evidence, accumulate(hidden, evidence))
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    assert found.ww[:, 0, 0].sum() == pytest.approx(2 * evidence.weights @ lengths)
 
 
 def log_prior(model, priors):

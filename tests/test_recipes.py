@@ -26,8 +26,8 @@ from mlseg.runtime.settings import bundled
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
-def recipe(name, work, *arguments, fails=False):
-    command = [bundled("recipes") / name / "run.sh", "--work", work, *arguments]
+def recipe(name, work, *arguments, fails=False, recipes=None):
+    command = [(recipes or bundled("recipes")) / name / "run.sh", "--work", work, *arguments]
     result = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT, cwd=work.parent, check=False)
     assert (result.returncode != 0) == fails, result.stderr
     return result
@@ -107,7 +107,7 @@ def test_an4_can_be_pasted_into_a_shell_one_command_at_a_time(trained, tmp_path)
                 shell.stdin.write(f'{command}echo "status $?"\n')
                 status = next(line for line in shell.stdout if line.startswith("status"))
                 assert status == "status 0\n", command + (tmp_path / "log").read_text()[-1000:]
-            assert shell.communicate("compgen -A function\n")[0].split() == ["fail", "stage"]
+            assert shell.communicate("compgen -A function\n")[0].split() == ["choose_early", "fail", "stage"]
     assert results(work)["network"]["wer"] < 15
 
     # The tuned weights reached the search and final/, and the network can recognise with no help from the segments.
@@ -149,6 +149,44 @@ def test_a_second_recipe_in_one_work_folder_is_refused_until_the_first_is_gone(t
         first.kill()
     with subprocess.Popen(["bash", "first.sh"], **pipes) as again:
         assert again.stdout.readline() == b"held\n"
+
+
+def with_small_limits(folder):
+    """A copy of the recipes, to which two minutes of speech are a large corpus."""
+    for name in ("recipes", "conf"):
+        shutil.copytree(bundled(name), folder / name)
+    for path in [*folder.glob("recipes/*_steps.sh"), folder / "conf/quick-network.yaml"]:
+        text = re.sub(r"choose_early \d+", "choose_early 2", path.read_text())
+        path.write_text(text.replace("least_steps: 2000", "least_steps: 150"))
+    return folder / "recipes"
+
+
+def heard_by(model):
+    return len((model / "ali.scp").read_text().splitlines())
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_quick_trains_one_system_on_all_the_speech_with_a_network_only_if_there_is_much(trained, tmp_path, is_large):
+    work, data = tmp_path / "work", ("--train", trained / "train", "--test", trained / "test")
+    recipes = with_small_limits(tmp_path) if is_large else None
+    log = recipe("custom", work, *data, "--lexicon", trained / "audio/lexicon.txt", "--quick", recipes=recipes).stderr
+    assert list(results(work)) == ["quick"] and results(work)["quick"]["wer"] < 15
+    assert (read_model(work / "final").classifier is not None) == ("150 steps" in log) == is_large
+    assert (heard_by(work / "exp/quick/hmm") < heard_by(work / "exp/quick/first")) == is_large
+    assert heard_by(work / "exp/quick/first") == len(read_transcripts(trained / "train/text"))
+    assert "--encoder" in recipe("custom", work, *data, "--quick", "--encoder", "any", fails=True).stderr
+
+
+def test_a_large_corpus_starts_on_a_sample_but_every_system_that_is_tested_gets_all_of_it(trained, tmp_path):
+    work, data = tmp_path / "work", ("--train", trained / "train", "--test", trained / "test")
+    options = "--lexicon", trained / "audio/lexicon.txt", "--baselines", "--no-network", "--no-perturb"
+    recipe("custom", work, *data, *options, recipes=with_small_limits(tmp_path))
+    everything = len(read_transcripts(trained / "train/text"))
+    assert all(heard_by(work / "exp" / early) < everything for early in ("start/trained", "hmm/trained", "adapted/hmm"))
+    assert {heard_by(work / "exp" / late) for late in ("hmm/all", "segmental/trained", "adapted/trained")} == {
+        everything
+    }
+    assert results(work)["mmi"]["wer"] < 15
 
 
 def test_a_recipe_refuses_unknown_options_and_a_users_results(tmp_path):

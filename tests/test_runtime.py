@@ -3,6 +3,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
+import numpy as np
 import pytest
 from samples import SAVED_AS, write
 
@@ -11,6 +12,7 @@ from mlseg.runtime.output import Output, whole_file
 from mlseg.runtime.pool import start_workers
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.settings import Settings, about, dump_settings, load_settings
+from mlseg.runtime.workers import in_blocks
 
 
 class Example(Settings, frozen=True):
@@ -156,6 +158,16 @@ def test_workers_keep_order_and_take_items_as_they_need_them(jobs):
         results = workers.map(str, items)
         assert [next(results) for _ in range(5)] == list("01234")
         assert next(items) <= 5 + 2 * jobs
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+@pytest.mark.parametrize("rows", [0, 1, 48, 49, 500])
+def test_blocks_are_joined_in_order_whether_they_give_a_row_for_each_or_one_for_all(jobs, rows):
+    values = np.random.default_rng(rows).normal(size=(rows, 3))
+    with start_workers(jobs):
+        doubled, sums = in_blocks(lambda block: (2 * block, block.sum(0)[None]), values)
+    np.testing.assert_array_equal(doubled, 2 * values)
+    np.testing.assert_allclose(sums.sum(0), values.sum(0))
 
 
 def test_a_missing_file_is_one_line_from_the_command_and_from_python(tmp_path, run):

@@ -76,7 +76,8 @@ def expect(name: str, array: NDArray[Any], dtype: str, *shape: int | None) -> tu
 
 
 def within(name: str, array: NDArray[Any], low: float, high: float) -> None:
-    require(not array.size or low <= array.min() <= array.max() <= high, f"{name}: a value is out of range")
+    fits = not array.size or low <= array.min().item() <= array.max().item() <= high
+    require(fits, f"{name}: a value is out of range")
 
 
 def nest(prefix: str, arrays: Arrays) -> Arrays:

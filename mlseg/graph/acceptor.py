@@ -122,7 +122,9 @@ class Backoff:
 
     def __init__(self, acceptor: Acceptor) -> None:
         self._acceptor = acceptor
-        self._keys = np.append(acceptor.source.astype(np.int64) << 32 | acceptor.word, np.iinfo(np.int64).max)
+        self._keys = np.full(len(acceptor.source) + 1, np.iinfo(np.int64).max)
+        np.left_shift(acceptor.source, 32, out=self._keys[:-1], dtype=np.int64)
+        self._keys[:-1] |= acceptor.word
 
     def _follow(self, state: int, word: int) -> tuple[float, int] | None:
         arc = self._keys.searchsorted(key := state << 32 | word)

@@ -65,6 +65,6 @@ def expanded(stored: Arrays, doubles: list[str]) -> dict[str, Any]:
             packed = PackedCovariances(stored[name])
             require(stored[name].shape[-1] == sum(range(packed.shape[-1] + 1)), f"{name} is not a triangle")
             arrays[name] = packed if own == "noise" else packed[:]
-        else:
+        elif own != "inverse":  # which recognition does not use
             arrays[name] = stored[name].astype(float)
     return arrays

@@ -101,7 +101,7 @@ def check_parameters(own: Parameters, frontend: Frontend, tree: Tree, settings: 
         _numbers("noise", own.noise, "f8", count, dimension, dimension)
         roots = in_blocks(lambda noise: (np.linalg.cholesky(noise).diagonal(0, -2, -1),), own.noise)[0]
     if own.inverse is not None:
-        _numbers("inverse", own.inverse, "f8", count, dimension, hidden)
+        _numbers("inverse", own.inverse, "f", count, dimension, hidden)
     for name in ("frames", "segments"):
         _numbers(name, getattr(own, name), "f8", count, low=0)
     for name, shape in {"weights": (count,), "durations": (states, longest), "transitions": (states, JUMPS)}.items():

@@ -12,7 +12,7 @@ import numpy as np
 T = TypeVar("T")
 R = TypeVar("R")
 
-_BLOCK_ROWS = 128
+_BLOCK_ROWS = 48
 
 
 class Pending(Protocol):
@@ -71,13 +71,16 @@ def row_blocks(rows: int) -> list[slice]:
 
 def in_blocks(function: Callable[..., tuple[Any, ...]], *arrays: Any) -> list[Any]:
     """`function` of arrays whose rows are independent, a block of rows at a time, on the running stage's threads."""
-    blocks = ([array[rows] for array in arrays] for rows in row_blocks(len(arrays[0])))
-    count, wholes, ends = len(row_blocks(len(arrays[0]))), list[Any](), list[int]()
-    for parts in on_threads(lambda block: function(*block), blocks):
-        if not wholes:  # no later block gives more rows than the first
-            wholes = [np.empty_like(part, shape=(count * len(part), *part.shape[1:])) for part in parts]
-            ends = [0] * len(parts)
-        for n, part in enumerate(parts):
-            wholes[n][ends[n] : ends[n] + len(part)] = part
-            ends[n] += len(part)
+    blocks = row_blocks(len(arrays[0])) or [slice(0)]
+    first = function(*(array[blocks[0]] for array in arrays))  # no later block gives more rows than this one
+    wholes = [np.empty_like(part, shape=(len(blocks) * len(part), *part.shape[1:])) for part in first]
+
+    def fill(number: int) -> list[int]:
+        parts = function(*(array[blocks[number]] for array in arrays)) if number else first
+        ends = [number * len(full) + len(part) for full, part in zip(first, parts, strict=True)]
+        for whole, part, end in zip(wholes, parts, ends, strict=True):
+            whole[end - len(part) : end] = part
+        return ends
+
+    *_, ends = on_threads(fill, range(len(blocks)))
     return [whole[:end] for whole, end in zip(wholes, ends, strict=True)]

@@ -108,7 +108,10 @@ def _adapt_speaker(
 def adapt(
     model: Model, tables: Tables, corpus: Corpus, workers: Workers, alignments: Mapping[str, Array] | None = None
 ) -> Corpus:
-    """The corpus with a new fMLLR transform for each speaker, from `alignments` or else from its stored ones."""
+    """The corpus with a new fMLLR transform for each speaker, from `alignments` or else from its stored ones.
+
+    A speaker who has neither keeps any earlier transform.
+    """
     given = alignments or {}
     speakers = (
         [(item, given.get(item.id)) for item in items if item.id in given or item.alignment]
@@ -117,7 +120,8 @@ def adapt(
     speech = [utterances for utterances in speakers if utterances]
     task = partial(_adapt_speaker, make_target(model.parameters, model.tree), tables, model.frontend)
     names = (utterances[0][0].speaker.name for utterances in speech)
-    return corpus.with_transforms(dict(zip(names, workers.map(task, speech), strict=True)))
+    earlier = {item.speaker.name: item.speaker.transform for item in corpus.items if item.speaker.transform is not None}
+    return corpus.with_transforms(earlier | dict(zip(names, workers.map(task, speech), strict=True)))
 
 
 def _tables(parameters: Parameters, weights: Weights) -> Tables:
@@ -156,15 +160,16 @@ def prepare_search(
         min_active=settings.min_active // 3,
         max_active=max(settings.min_active, settings.max_active // 4),
     )
-    early = replace(plan, limits=limits)
     passes = settings.adapt_passes or (1 if graph is None else 4 if len(graph.nodes) < _SMALL_GRAPH else 2)
     for number in range(passes):
         sample = adaptation_sample(corpus, MAX_FRAMES if number == passes - 1 else _FIRST_FRAMES)
         if not sample.items:
             break
-        results = run_pass(early, sample, workers, "adapting")
+        results = run_pass(replace(plan, limits=limits), sample, workers, "adapting")
         alignments = {item.id: result.alignment for item, result in results if not isinstance(result, str)}
         corpus = adapt(model, plan.tables, corpus, workers, alignments)
+        if graph is not None and all(item.speaker.transform is not None for item in corpus.items):
+            plan = replace(plan, unadapted=None)  # nobody needs these tables now, and they are large
     return plan, corpus
 
 

@@ -44,6 +44,7 @@ class NetworkSettings(Settings, frozen=True, kw_only=True):
         bool, about("Use convolutions on cepstra too: fewer errors, for about twice the training time.")
     ] = False
     epochs: Annotated[float, about("Passes over the data; 0 lets the amount of data decide.", ge=0)] = 0.0
+    least_steps: Annotated[int, about("Make more passes if they would be fewer steps than this.", ge=1)] = 1
     width: Annotated[int, about("Units in a hidden layer; 0 lets the amount of data decide.", ge=0, le=4096)] = 0
     layers: Annotated[int, about("Hidden layers; 0 is three, or five blocks of convolutions.", ge=0, le=8)] = 0
     learning_rate: Annotated[float, about("Peak learning rate.", gt=0)] = 3e-3
@@ -221,7 +222,7 @@ def train_classifier(
     classifier = start or untrained_classifier(
         model, network, kind.offsets, min(kind.context_size, width), settings.seed
     )
-    steps = max(1, round((settings.epochs or share * usual) * frames / kind.batch_frames))
+    steps = max(settings.least_steps, round((settings.epochs or share * usual) * frames / kind.batch_frames))
     # Dropout starts once the data is small enough to be seen more than four times.
     dropout = float(np.clip(0.03 * (usual - 4), 0, 0.2)) if settings.dropout < 0 else settings.dropout
     rng = np.random.default_rng(settings.seed)

@@ -199,7 +199,7 @@ def train_on_vectors(
         settings.epochs or share * float(np.clip(_EPOCHS * scarcity, 3, 40)),
         float(np.clip(scarcity, 0.5, 1)),
     )
-    steps = max(1, round(epochs * frames / (FRAMES_A_VECTOR * _BATCH)))
+    steps = max(settings.least_steps, round(epochs * frames / (FRAMES_A_VECTOR * _BATCH)))
     dropout = strength * _DROPOUT if settings.dropout < 0 else settings.dropout
     batches = _batches(projection, versions, strength, settings.seed, threads)
     trained = fit_classifier(

@@ -20,7 +20,7 @@ from mlseg.model.parameters import Parameters, whiteners
 from mlseg.model.settings import ModelSettings
 from mlseg.model.tree import JUMPS, Tree
 from mlseg.runtime.jit import Array
-from mlseg.runtime.workers import in_blocks, row_blocks
+from mlseg.runtime.workers import in_blocks, on_threads, row_blocks
 from mlseg.training.frame_fit import frame_scatter, with_frame_covariances
 from mlseg.training.noise import shared_noise
 from mlseg.training.priors import tree_average, unit_averages
@@ -84,9 +84,15 @@ def _moments(old: Parameters, factors: Array, ww: Array, wy: Array, precision: A
     projection[:terms, :longest] = np.linalg.pinv(shapes.T)
     projection[terms : terms + axes, longest:-1] = np.kron([0.5, -0.5], np.eye(axes, count)) / steps
     projection[terms + axes :, longest:] = np.hstack([np.eye(count), np.eye(count), np.full((count, 1), -2)])
-    ww, bends = np.pad(ww, ((0, 0), (0, count), (0, count))), terms + axes + np.arange(count)
-    ww[:, bends, bends] = stiffness
-    return Moments(old.classes, points, ww, np.pad(wy, ((0, 0), (0, count), (0, 0))), precision, projection)
+    bends = terms + axes + np.arange(count)
+
+    def padded(ww: Array, wy: Array, stiffness: Array) -> tuple[Array, Array]:
+        ww = np.pad(ww, ((0, 0), (0, count), (0, count)))
+        ww[:, bends, bends] = stiffness
+        return ww, np.pad(wy, ((0, 0), (0, count), (0, 0)))
+
+    ww, wy = in_blocks(padded, ww, wy, stiffness)
+    return Moments(old.classes, points, ww, wy, precision, projection)
 
 
 def _fixed_means(
@@ -120,14 +126,18 @@ def _synthesis(
     factors = model.factors.mT.reshape(count, varying * size, size)
     # The offsets are solved for in closed form and substituted, so the mapping and means are fitted jointly with them.
     has_offsets = settings.offsets != "none"
-    absorbed = np.linalg.inv(sums.ww[:, :terms, :terms] + settings.offset_prior * np.eye(terms)) * has_offsets
-    overlap = sums.ww[:, :, :terms] @ absorbed
-    ww, wy = sums.ww - overlap @ sums.ww[:, :terms], sums.wy - overlap @ sums.wy[:, :terms]
+
+    def substituted(ww: Array, wy: Array) -> tuple[Array, Array, Array]:
+        absorbed = np.linalg.inv(ww[:, :terms, :terms] + settings.offset_prior * np.eye(terms)) * has_offsets
+        overlap = ww[:, :, :terms] @ absorbed
+        return absorbed, ww - overlap @ ww[:, :terms], wy - overlap @ wy[:, :terms]
+
+    absorbed, ww, wy = in_blocks(substituted, sums.ww, sums.wy)
     stiffness = settings.stiffness * sums.ww[:, :1, 0]
     new = replace(old, mapping=old.mapping.fit(_moments(old, factors, ww, wy, precision, stiffness)))
 
     predicted, loading = _regression(new, factors)
-    weighted = precision @ loading
+    (weighted,) = in_blocks(lambda precision, loading: (precision @ loading,), precision, loading)
     del precision  # as large as the scatter that is about to be made
     if varying < terms:
         frames = sums.ww[:, :1, :1]
@@ -163,9 +173,12 @@ def _noise(new: Parameters, scatter: Array, tree: Tree, settings: ModelSettings,
     if settings.tree_prior:
         owner, parents = new.state, tree_average(scatter, frames, tree, new.state, settings.tree_prior, parents)
     parents = priors.setdefault("noise", parents)
-    for rows in row_blocks(len(scatter)):
+
+    def smooth(rows: slice) -> None:
         scatter[rows] += settings.noise_prior * parents[owner[rows]]
         scatter[rows] /= frames[rows] + settings.noise_prior
+
+    list(on_threads(smooth, row_blocks(len(scatter))))
     return scatter
 
 

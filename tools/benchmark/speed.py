@@ -15,7 +15,7 @@ import yaml
 from timing.measure import HERE, Runner, StepFailed
 from timing.sections import Benchmark
 
-SECTIONS = ("pipeline", "align", "scaling", "growth", "startup", "compile", "commands")
+SECTIONS = ("pipeline", "align", "scaling", "growth", "vocabulary", "startup", "compile", "commands")
 
 
 def absolute(path: str) -> Path:

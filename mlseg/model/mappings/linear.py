@@ -6,6 +6,7 @@ import numpy as np
 
 from mlseg.model.mappings import Layout, Moments, SynthesisMapping
 from mlseg.runtime.jit import Array
+from mlseg.runtime.workers import on_threads
 
 RIDGE = 2.0  # the precision of the zero-mean prior on each element of W and b
 
@@ -45,6 +46,8 @@ class Mapping(SynthesisMapping):
         return self.arrays["matrix"][classes, :-1].mT
 
     def fit(self, moments: Moments) -> Self:
-        parts = map(moments.of_class, range(len(self.arrays["matrix"])))
-        matrices = [regress(own, np.pad(own.points, ((0, 0), (0, 0), (0, 1)), constant_values=1)) for own in parts]
-        return type(self)({"matrix": np.stack(matrices)})
+        def fitted(index: int) -> Array:
+            own = moments.of_class(index)
+            return regress(own, np.pad(own.points, ((0, 0), (0, 0), (0, 1)), constant_values=1))
+
+        return type(self)({"matrix": np.stack(list(on_threads(fitted, range(len(self.arrays["matrix"])))))})

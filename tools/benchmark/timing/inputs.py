@@ -37,6 +37,13 @@ def write(folder: Path, utterances: list[Utterance], lexicon: Lexicon) -> None:
         (folder / name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
 
 
+def write_samples(folder: Path) -> None:
+    """The directory's audio end to end, as `mlseg listen` reads it."""
+    with (folder / "samples.raw").open("wb") as file:
+        for line in (folder / "wav.scp").read_text("utf-8").splitlines():
+            file.write(soundfile.read(line.split(" ", 1)[1], dtype="int16")[0].tobytes())
+
+
 def main(name: str, corpus: Path, lexicon: Lexicon, out: Path, stride: int) -> None:
     (out / "wav").mkdir(parents=True, exist_ok=True)
     for part, folder in (("train", "train"), ("test", "eval")):
@@ -49,6 +56,8 @@ def main(name: str, corpus: Path, lexicon: Lexicon, out: Path, stride: int) -> N
         write(out / part, chosen, lexicon)
         write(out / "warm-up" / part, chosen[:20], lexicon)
     write(out / "one", [sorted(chosen, key=lambda each: len(each.words))[len(chosen) // 2]], lexicon)
+    write_samples(out / "one")
+    write_samples(out / "test")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The sections of the speed benchmark. Each yields lines of Markdown."""
 
+import math
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,7 +14,7 @@ from timing.measure import Runner, StepFailed, total
 
 from mlseg.stages import SUMMARIES
 
-_COPIES = 10
+_GROWN_HOURS = 100
 
 
 def against(name: str, kaldi: Cost, ours: Cost) -> str:
@@ -64,7 +66,9 @@ class Benchmark:
     def ours(self) -> Runner:
         """Once its pipeline has run."""
         self._side("mlseg")
-        return self.runners["mlseg"].branch(made=self.runners["mlseg"].folder)
+        runner = self.runners["mlseg"].branch(made=self.runners["mlseg"].folder)
+        runner.step("unadapted", self.plan["unadapted"])
+        return runner
 
     def _best_score(self, side: str) -> str:
         lines = []
@@ -88,7 +92,8 @@ class Benchmark:
 
     def align(self) -> Iterator[str]:
         costs = {
-            side: own | self.runners[side].branch().steps(self.plan["align"][side]) for side, own in self.costs.items()
+            side: own | (self.ours if side == "mlseg" else self.runners[side].branch()).steps(self.plan["align"][side])
+            for side, own in self.costs.items()
         }
         yield AGAINST if len(costs) == 2 else header("Step", "CPU s", "Wall s", "MB")
         for name in self.plan["align"]["mlseg"]:
@@ -104,20 +109,27 @@ class Benchmark:
             yield row(name, one.wall, more.wall, one.wall / more.wall, more.cpu, more.megabytes)
 
     def growth(self) -> Iterator[str]:
-        costs, folder = [], self.ours.folder
-        for copies in (1, _COPIES):
+        folder = self.ours.folder
+        most = math.ceil(3600 * _GROWN_HOURS / float((self.audio / "train/seconds").read_text()))
+        yield header("Copies of the training set", "Step", "CPU s", "Wall s", "MB")
+        for copies in (1, most):
             data = folder / f"train-x{copies}"
             data.mkdir(exist_ok=True)
+            shutil.copy(folder / "train/mfcc.yaml", data)
             for name in ("feats.scp", "formants.scp", "text", "utt2spk"):
                 lines = (folder / "train" / name).read_text().splitlines()
                 with (data / name).open("w") as file:
                     for copy in range(copies):
                         suffix = f"-c{copy}" * (name == "utt2spk")
                         file.writelines(f"c{copy}-{line}{suffix}\n" for line in lines)
-            costs.append(self.ours.branch(data=data.name).step(data.name, self.plan["growth"]))
-        yield header("Copies of the training set", "CPU s", "Wall s", "MB")
-        yield from (row(1, *costs[0]), row(_COPIES, *costs[1]))
-        yield row("ratio", *(large / small for small, large in zip(*costs, strict=True)))
+            steps = {f"{data.name}-{name}": command for name, command in self.plan["growth"].items()}
+            costs = self.ours.branch(data=data.name).steps(steps).values()
+            yield from (row(copies, name, *cost) for name, cost in zip(self.plan["growth"], costs, strict=True))
+
+    def vocabulary(self) -> Iterator[str]:
+        yield header("Step", "CPU s", "Wall s", "MB")
+        steps = {f"large-{name}": command for name, command in self.plan["large-graph"].items()}
+        yield from (row(name, *cost) for name, cost in self.ours.steps(steps).items())
 
     def _tour(self, part: str) -> Runner:
         wav = (self.audio / part / "wav.scp").read_text().split("\n")[0].split(" ", 1)[1]
@@ -128,7 +140,7 @@ class Benchmark:
         yield header("Command", "Process, CPU s", "Wall s", "MB", "Python function, CPU s")
         for name in self.plan["commands"]:
             command, file = self.plan["commands"][name], f"log/{name}.function"
-            timed = f'python "$tools/function.py" {file} {2 if part == "one" else 1} {command} --jobs 1'
+            timed = f'python "$tools/function.py" {file} {2 if part == "one" and "<" not in command else 1} {command} --jobs 1'
             try:
                 cost = runner.step(f"{name}-function", timed)
                 cost = runner.step(name, f"mlseg {command}", 2) if part == "one" else cost

@@ -14,8 +14,11 @@ corpora:
       splice: --left-context=4 --right-context=4
       kaldi_search: --beam 20 --lattice-beam 10 --first-beam 10
       kaldi_weights: "12"
+      small: "true" # recipes/quick_steps.sh takes a shorter route with under an hour
+      hmm_start: --lang lang
+      hmm_iterations: 4
+      iterations: 3
       last: adapted
-      our_search: --lm-weight 11.5 --word-penalty 0.5 --adapt-passes 2 --min-active 100
   libri5:
     lexicon: lexicon.txt
     lm: lm.arpa.gz
@@ -28,11 +31,14 @@ corpora:
       splice: --left-context=3 --right-context=3
       kaldi_search: --beam 13 --lattice-beam 6
       kaldi_weights: 10 11 12 13 14 15 16 17
+      small: "false"
+      hmm_start: --earlier start
+      hmm_iterations: 6
+      iterations: 4
       last: network
-      our_search: --beam 12 --max-active 3000
 
 # Audio to a decoded test set. Each side has steps called mfcc, graph and decode, and leaves decode/hyp*.txt.
-# `mlseg` here means `mlseg ... --jobs $jobs`.
+# mlseg's are those of a recipe's --quick. `mlseg` here means `mlseg ... --jobs $jobs`.
 pipeline:
   mlseg:
     data: mlseg subset "$audio/train" train && mlseg subset "$audio/test" test
@@ -40,14 +46,17 @@ pipeline:
     mfcc-test: mlseg mfcc test --config train/mfcc.yaml
     formants: mlseg formants train
     lang: mlseg lang lang --lexicon "$lexicon" --text train/text
-    start-init: mlseg init train start0 --lang lang --config "$conf/models/start.yaml"
-    start: mlseg train train start0 start --iterations 4
-    segmental-init: mlseg init train segmental0 --earlier start --config "$conf/models/multilevel-prob.yaml"
-    segmental: mlseg train train segmental0 segmental --iterations 2
-    adapted: mlseg train train segmental adapted --adapt
-    network: if [ "$last" = network ]; then mlseg network train adapted network --epochs 1.5; fi
-    graph: mlseg graph "$last" graph --lm "$lm" --no-open-vocabulary --max-ngrams 1000000
-    decode: mlseg decode test "$last" graph decode $our_search
+    sample: mlseg subset train early --max-minutes 60
+    start: >-
+      $small || { mlseg init early start0 --lang lang --config "$conf/models/start.yaml" &&
+      mlseg train early start0 start --iterations 4; }
+    hmm-init: mlseg init early hmm0 $hmm_start --config "$conf/adapted-hmm.yaml"
+    hmm: mlseg train early hmm0 hmm --adapt --iterations "$hmm_iterations"
+    adapted-init: mlseg init train adapted0 --earlier hmm --config "$conf/adapted.yaml" --first-lm-weight 14
+    adapted: mlseg train train adapted0 adapted --iterations "$iterations"
+    network: $small || mlseg network train adapted network --config "$conf/quick-network.yaml"
+    graph: mlseg graph adapted graph --lm "$lm"
+    decode: mlseg decode test "$last" graph decode --config "$conf/quick-search.yaml"
   kaldi:
     data: copy_data
     mfcc: features train
@@ -69,6 +78,11 @@ score:
   kaldi:
     hypotheses: hypotheses sat/decode $kaldi_weights
 
+# Not counted either. Kaldi's unadapted alignment is by a model with no fMLLR, so mlseg needs one too.
+unadapted: >-
+  mlseg init train segmental0 --earlier hmm --config "$conf/models/multilevel-prob.yaml" &&
+  mlseg train train segmental0 segmental --iterations 4
+
 # The training set. Kaldi's unadapted alignment is the pipeline's step `align`.
 align:
   mlseg:
@@ -78,10 +92,19 @@ align:
     align-adapted: steps/align_fmllr.sh --nj 1 train lang sat sat_ali
 
 # Steps of mlseg's pipeline that are run again on two cores.
-scaling: [mfcc, adapted, decode]
+scaling: [mfcc, formants, adapted-init, adapted, network, decode]
 
-# One iteration of EM, with its alignment, on the training set under new ids: once over, and ten times over.
-growth: mlseg train "$data" segmental "grown-$data" --iterations 1
+# On the training set under new ids: once over, and as many times as make 100 hours. The mixtures grow to their full
+# size in the first two iterations.
+growth:
+  tree: mlseg init "$data" "$data-first" --earlier hmm --config "$conf/adapted.yaml"
+  em: mlseg train "$data" "$data-first" "$data-trained" --iterations 4
+
+# A synthetic lexicon and trigram, of the size of LibriSpeech's larger pruned model.
+large-graph:
+  inputs: python "$tools/large_language.py" "$lexicon" large.dict large.arpa
+  lang: mlseg lang large-lang --lexicon large.dict
+  graph: mlseg graph adapted large-graph --lang large-lang --lm large.arpa
 
 # Every command, on $data, writing into the current folder. $made is the folder of mlseg's pipeline.
 commands:
@@ -97,6 +120,7 @@ commands:
   check: check data --lexicon "$lexicon"
   sentences: sentences data/text sentences.txt
   lang: lang lang --lexicon "$lexicon"
+  g2p: g2p "$lexicon" data/text guessed.dict --ids
   lm: lm data/text unigram.arpa --order 1 --lang "$made/lang"
   init: init data first --earlier "$made/segmental" --keep-tree
   train: train data "$made/segmental" trained --iterations 1
@@ -111,6 +135,7 @@ commands:
   adapt: adapt data "$made/adapted" adapted
   decode: decode data "$made/adapted" graph decode
   transcribe: transcribe "$made/adapted" data --graph graph
+  listen: listen "$made/adapted" - --graph graph < "$data/samples.raw"
   lattice: lattice ctm decode
   tune: tune data/text decode "$made/adapted" tuned
   rescorer: rescorer target-noisy data "$made/segmental" rescorer
