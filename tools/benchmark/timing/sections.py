@@ -52,6 +52,7 @@ class Benchmark:
         runner = self.runners["mlseg"].branch("../warm-up", audio=self.audio / "warm-up", lm="small.arpa")
         try:
             runner.steps({"lm": 'mlseg lm "$audio/train/text" small.arpa'} | self.plan["pipeline"]["mlseg"])
+            runner.step("align", self.plan["align"]["mlseg"]["align-adapted"])
         except StepFailed as error:
             print(f"The warm-up stopped early, so some times may include compilation: {error}", file=sys.stderr)
 
@@ -140,7 +141,8 @@ class Benchmark:
         yield header("Command", "Process, CPU s", "Wall s", "MB", "Python function, CPU s")
         for name in self.plan["commands"]:
             command, file = self.plan["commands"][name], f"log/{name}.function"
-            timed = f'python "$tools/function.py" {file} {2 if part == "one" and "<" not in command else 1} {command} --jobs 1'
+            calls = 2 if part == "one" and "<" not in command else 1  # standard input can be read only once
+            timed = f'python "$tools/function.py" {file} {calls} {command} --jobs 1'
             try:
                 cost = runner.step(f"{name}-function", timed)
                 cost = runner.step(name, f"mlseg {command}", 2) if part == "one" else cost
