@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 
-from mlseg.features.audio import excerpts
+from mlseg.features.audio import FULL_SCALE, excerpts
 from mlseg.formants.evidence import Evidence, gather
 from mlseg.formants.spectra import RATE
 from mlseg.runtime.jit import Array
@@ -14,7 +14,6 @@ from mlseg.runtime.jit import Array
 LONGEST = 120.0  # seconds in a segment
 _PIECE = 20.0  # seconds that are analysed at once
 _MARGIN = 1.0  # seconds of context, from which the background and the recording's band are judged
-_FULL_SCALE = 32768.0
 
 
 class Span(NamedTuple):
@@ -62,5 +61,5 @@ def analyse(blocks: Iterable[Array], rate: int, spans: Sequence[Span], moments: 
         for (start, end), evidence in zip(shifted, found, strict=True):
             own = samples[max(0, round(start * rate)) : max(0, round(end * rate))].astype(float)
             power = own.var() if len(own) else 0
-            level = 10 * np.log10(power / _FULL_SCALE**2) if power else np.nan
+            level = 10 * np.log10(power / FULL_SCALE**2) if power else np.nan
             yield Sound(level, spectral_moments(own, rate) if moments and power else np.full(4, np.nan), evidence)

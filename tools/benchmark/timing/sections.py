@@ -102,11 +102,12 @@ class Benchmark:
             yield against(name, *found) if len(found) == 2 else row(name, *found[0])
 
     def scaling(self) -> Iterator[str]:
+        """One core is timed afresh, since Kaldi may have kept the other busy during the pipeline."""
         two = self.ours.branch(cores=self.cores[:2])
         yield header("Step", "One core, wall s", f"{len(two.cores)} cores, wall s", "Gain", "CPU s", "MB")
         for name in self.plan["scaling"]:
-            one = self._side("mlseg")[name]
-            more = two.branch().step(f"{name}-on-two", self.plan["pipeline"]["mlseg"][name])
+            command = self.plan["pipeline"]["mlseg"][name]
+            one, more = self.ours.step(f"{name}-on-one", command), two.branch().step(f"{name}-on-two", command)
             yield row(name, one.wall, more.wall, one.wall / more.wall, more.cpu, more.megabytes)
 
     def growth(self) -> Iterator[str]:
