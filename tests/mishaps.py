@@ -123,7 +123,7 @@ def trial(command, prepare=lambda: None):
             quietly(command)
         except click.ClickException as error:
             code, message = REFUSED, error.format_message()
-        except (click.Abort, KeyboardInterrupt):
+        except click.Abort, KeyboardInterrupt:
             code = STOPPED
         except BaseException:
             code, message = TRACEBACK, traceback.format_exc(-2)

@@ -8,7 +8,7 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 unset PYTHONPATH NUMBA_CACHE_DIR
 
-python3 -m venv venv
+"python$(cat "$checkout/.python-version")" -m venv venv
 if [ $# -eq 0 ]; then
   venv/bin/pip wheel --quiet --no-deps --wheel-dir dist "$checkout"
   set -- dist/mlseg-*.whl

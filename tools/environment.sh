@@ -5,10 +5,8 @@ installed=$venv/installed-${extras:-base}
 
 if [ ! "$installed" -nt "$checkout/pyproject.toml" ]; then
   if [ ! -x "$venv/bin/pip" ]; then
-    for python in python3 python3.13 python3.12 python3.11 python ''; do
-      [ -n "$python" ] || { echo "Error: mlseg needs Python 3.11 or later" >&2; exit 1; }
-      "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2> /dev/null && break
-    done
+    python=python$(cat "$checkout/.python-version")
+    type -P "$python" > /dev/null || { echo "Error: mlseg needs $python, which is not on the PATH" >&2; exit 1; }
     "$python" -m venv "$venv"
   fi
   echo "Installing mlseg into $venv" >&2

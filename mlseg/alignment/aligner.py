@@ -213,7 +213,10 @@ class Aligner:
             stretches = _run(plain, own, workers, unknown, self.confidence or filled)
             if filled:
                 stretches = map(
-                    _likelier, list(stretches), _run(replace(plan, leeway=leeway), own, workers, True, True)
+                    _likelier,
+                    list(stretches),
+                    _run(replace(plan, leeway=leeway), own, workers, True, True),
+                    strict=True,
                 )
             yield from stretches
 

@@ -20,7 +20,7 @@ def _read_ctm(path: Path) -> dict[str, list[Interval]]:
     for fields in map(str.split, path.read_text("utf-8", "replace").splitlines() if path.is_file() else ()):
         try:
             labels[fields[0]].append((float(fields[2]), float(fields[2]) + float(fields[3]), compose(fields[4])))
-        except (IndexError, ValueError):
+        except IndexError, ValueError:
             continue  # the user has edited this too
     return labels
 

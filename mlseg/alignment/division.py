@@ -124,7 +124,7 @@ def _holes(owner: Array, words: int) -> Iterator[Part]:
     before, after = np.append(-1, frames)[changes], np.append(frames, len(owner))[changes]
     padded = np.append(owner, words)
     firsts = np.where(before < 0, 0, padded[before] + 1)
-    return map(Part, (before + 1).tolist(), after.tolist(), firsts.tolist(), padded[after].tolist())
+    return map(Part, (before + 1).tolist(), after.tolist(), firsts.tolist(), padded[after].tolist(), strict=True)
 
 
 def make_parts(path: Path, text: Text, loud: Array, in_gap: Array, cuts: Sequence[int], may_pause: Array) -> list[Part]:

@@ -55,7 +55,7 @@ class Landmarks(NamedTuple):
         return nest("network", self.network.to_arrays()) | {"weights": self.weights}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Landmarks":
+    def from_arrays(cls, arrays: Arrays) -> Landmarks:
         network = ConvolutionalNetwork.from_arrays(unnest("network", arrays))
         expect("weights", weights := arrays["weights"], "f4", len(KINDS), len(KINDS), network.sizes[-1])
         within("the network's weights", np.append(network.parameters, weights), -1e4, 1e4)

@@ -42,7 +42,7 @@ class Sound(NamedTuple):
     in_gap: Array  # whether the detector found no speech here
 
     @classmethod
-    def of(cls, features: Array, in_gap: Array) -> "Sound":
+    def of(cls, features: Array, in_gap: Array) -> Sound:
         """An odd frame at the end is a step of its own."""
         vectors = np.ones((-(-len(features) // STEP), features.shape[1] + 1), np.float32)
         vectors[:, :-1] = features[::STEP]
@@ -54,7 +54,7 @@ class Sound(NamedTuple):
     def steps(self) -> int:
         return len(self.in_gap)
 
-    def part(self, begin: int, end: int) -> "Sound":
+    def part(self, begin: int, end: int) -> Sound:
         return Sound(self.vectors[begin:end], self.in_gap[begin:end])
 
 

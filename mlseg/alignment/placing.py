@@ -26,7 +26,7 @@ class Candidates(NamedTuple):
     distances: Array  # from the model's boundary; infinite where a frame is no candidate
 
     @classmethod
-    def between(cls, edges: Array) -> "Candidates":
+    def between(cls, edges: Array) -> Candidates:
         inner, lengths = edges[1:-1, None], np.diff(edges)[:, None]
         frames = inner.round().astype(int) + _OFFSETS
         moves = frames - inner

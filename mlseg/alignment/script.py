@@ -24,7 +24,7 @@ class Script(NamedTuple):
     def words(self) -> int:
         return len(self.first) - 1
 
-    def part(self, begin: int, end: int) -> "Script":
+    def part(self, begin: int, end: int) -> Script:
         first = self.first[begin : end + 1]
         return Script(self.states[first[0] : first[-1]], first - first[0], self.breaks[begin : end + 1])
 

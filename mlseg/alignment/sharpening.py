@@ -33,7 +33,7 @@ _AUDIBLE, _LEFT_OVER = 0.8, 1.1
 def as_phones(names: Sequence[str]) -> list[Phone]:
     """The first name is that of silence."""
     plain = (unicodedata.normalize("NFC", name).lower().rstrip("012") for name in names)
-    return [PAUSE, *list(map(Phone, plain, kinds_of(names).tolist()))[1:]]
+    return [PAUSE, *list(map(Phone, plain, kinds_of(names).tolist(), strict=True))[1:]]
 
 
 class Passage(NamedTuple):
@@ -152,4 +152,4 @@ def sharpened(
     placed = workers.map(partial(_place_any, conventions), tasks())
     for first in placed:
         stretches = waiting.popleft()
-        yield list(map(_as_placed, stretches, [first, *islice(placed, len(stretches) - 1)]))
+        yield list(map(_as_placed, stretches, [first, *islice(placed, len(stretches) - 1)], strict=True))

@@ -113,7 +113,7 @@ def _cues(stretches: Sequence[Stretch], counts: Sequence[Array]) -> Iterator[_Cu
     if (own := phone == SILENCE).any():
         usual = np.minimum(scores[own].mean() + _usual(scores[own], speakers[own]) - _PAUSE_SLACK, _ORDINARY_PAUSE)
         spare[own] = frames[own] * (1 - scores[own] / usual.clip(_PAUSE_SLACK)).clip(0)
-    return map(_Cues, *(split_at(values, sizes) for values in (misfit, shortfall, oddness, spare)))
+    return map(_Cues, *(split_at(values, sizes) for values in (misfit, shortfall, oddness, spare)), strict=True)
 
 
 def _poor_runs(misfit: Array, limit: float) -> Iterator[tuple[int, int]]:

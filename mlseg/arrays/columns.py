@@ -61,7 +61,7 @@ def as_tiers(marks: Mapping[str, Any]) -> dict[str, list[Interval]]:
             str(name): [(float(start), float(end), label) for start, end, label in tier if isinstance(label, str)]
             for name, tier in given.items()
         }
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         expected = "what `align` returned, or {'phones': [(start, end, label), ...]}, or the path of a TextGrid"
         raise MlsegError(f"marks: expected {expected}") from None
     for name, tier in tiers.items():

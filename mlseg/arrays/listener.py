@@ -43,7 +43,7 @@ class Listener:
         with self._threads.limit(limits=1):
             self._recogniser = Recogniser(finished, int(rate), settings)
 
-    def feed(self, samples: ArrayLike) -> list["Heard"]:
+    def feed(self, samples: ArrayLike) -> list["Heard"]:  # noqa: UP037 - `inspect.signature` would need the name
         """The results that these samples lead to. They are mono: `int16`, or floats with a full scale of 1."""
         block = np.asarray(samples)
         if block.shape[1:] not in ((), (1,)) or not block.ndim or (block.dtype != np.int16 and block.dtype.kind != "f"):
@@ -54,7 +54,7 @@ class Listener:
         with self._threads.limit(limits=1):
             return list(self._recogniser.feed(scaled))
 
-    def finish(self) -> list["Heard"]:
+    def finish(self) -> list["Heard"]:  # noqa: UP037
         """End any utterance that is under way. More samples may follow, and what was learnt of the voices is kept."""
         with self._threads.limit(limits=1):
             return list(self._recogniser.finish())

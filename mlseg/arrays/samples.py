@@ -30,7 +30,7 @@ def _by_channel(samples: ArrayLike) -> NDArray[Any]:
     """(samples, channels), from either order of the two."""
     try:
         array = np.asarray(samples)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.empty(0, object)
     if array.dtype.kind not in "iuf" or array.ndim not in (1, 2):
         raise MlsegError(f"{NAME}: expected an array of numbers, with one axis or two; for files, use `mlseg.stages`")

@@ -69,7 +69,7 @@ def warn_if_narrow(rates: dict[str, int], settings: MfccSettings) -> None:
         )
 
 
-def warn_if_muffled(corpus: "Corpus", typical: NDArray[Any]) -> None:
+def warn_if_muffled(corpus: Corpus, typical: NDArray[Any]) -> None:
     """Say so if a speaker's top bands are far weaker than in `typical`, a model's mean cepstra.
 
     This finds narrow-band audio that was saved at a higher rate, which no header shows.

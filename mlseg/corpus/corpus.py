@@ -92,12 +92,12 @@ class Corpus:
             done += item.frames
         return [shard for shard in shards if shard]
 
-    def with_transforms(self, transforms: Mapping[str, Array]) -> "Corpus":
+    def with_transforms(self, transforms: Mapping[str, Array]) -> Corpus:
         speakers = {item.speaker.name: item.speaker for item in self.items}
         speakers = {name: speaker._replace(transform=transforms.get(name)) for name, speaker in speakers.items()}
         return replace(self, items=[item._replace(speaker=speakers[item.speaker.name]) for item in self.items])
 
-    def with_alignments(self, index: Mapping[str, Entry]) -> "Corpus":
+    def with_alignments(self, index: Mapping[str, Entry]) -> Corpus:
         return replace(self, items=[item._replace(alignment=index.get(item.id)) for item in self.items])
 
     def stamps(self) -> set[str]:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from mlseg.features.audio import audio_info
 from mlseg.features.spectrum import SHIFT_SECONDS
@@ -21,13 +21,11 @@ from mlseg.runtime.progress import log
 from mlseg.runtime.settings import Settings, about
 from mlseg.runtime.text import read_text
 
-T = TypeVar("T")
-
 MIN_SPEAKERS = 4  # with fewer, a whole speaker is too much to lose
 _KALDI_TABLES = ("spk2gender", "utt2lang", "utt2uniq", "utt2dur", "utt2num_frames", "reco2dur", "stm", "glm")
 
 
-def _spread(items: Sequence[T], share: float) -> list[T]:
+def _spread[T](items: Sequence[T], share: float) -> list[T]:
     """That share of the items, evenly spaced: at least one, and never all of several."""
     count = max(1, min(len(items) - 1, round(share * len(items))))
     return [items[(2 * index + 1) * len(items) // (2 * count)] for index in range(count)]

@@ -26,12 +26,12 @@ class CmvnStats(NamedTuple):
     squares: Array
 
     @classmethod
-    def of(cls, values: Array, weights: Array) -> "CmvnStats":
+    def of(cls, values: Array, weights: Array) -> CmvnStats:
         weighted = weights * values
         return cls(weights.sum(0), weighted.sum(0), (weighted * values).sum(0))
 
     @classmethod
-    def empty(cls, dimension: int) -> "CmvnStats":
+    def empty(cls, dimension: int) -> CmvnStats:
         return cls(*np.zeros((3, dimension)))
 
     @property
@@ -43,7 +43,7 @@ class CmvnStats(NamedTuple):
         """How many frames of speech were counted."""
         return float(self.weight[0])
 
-    def leading(self, dimension: int) -> "CmvnStats":
+    def leading(self, dimension: int) -> CmvnStats:
         """The sums for the first few dimensions."""
         return CmvnStats(*(sums[:dimension] for sums in self))
 

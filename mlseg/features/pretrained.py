@@ -49,7 +49,7 @@ def _read_encoder(path: Path, source: str) -> Encoder:
 def _reported_as_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except (MlsegError, OSError):
+    except MlsegError, OSError:
         raise
     except Exception as error:  # the readers of JSON, safetensors and ONNX each have kinds of their own
         cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())

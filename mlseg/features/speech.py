@@ -40,7 +40,7 @@ class Speech(NamedTuple):
     kept: Array  # it is in no gap
     spoken: Array  # it is in what is surely a phrase, by which the level of the speech can be judged
 
-    def part(self, begin: int, end: int) -> "Speech":
+    def part(self, begin: int, end: int) -> Speech:
         return Speech(self.kept[begin:end], self.spoken[begin:end])
 
 

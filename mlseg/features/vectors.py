@@ -30,7 +30,7 @@ class Vectors(NamedTuple):
     frames_a_row: int = FRAMES_A_VECTOR  # or 1, and then two rows are averaged
     first_frame: int = 0  # where a piece of that utterance begins
 
-    def after(self, frames: int) -> "Vectors":
+    def after(self, frames: int) -> Vectors:
         return self._replace(first_frame=self.first_frame + frames)
 
     def read(self, begin: int, end: int) -> Array:

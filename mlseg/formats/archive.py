@@ -72,7 +72,7 @@ class ArchiveWriter:
         self._seal = output.path(f"{name}.seal") if name in VERSIONS else None
         self._places: list[tuple[str, str]] = []
 
-    def __enter__(self) -> "ArchiveWriter":
+    def __enter__(self) -> ArchiveWriter:
         self._file = self._ark.open("wb")
         return self
 
@@ -109,7 +109,7 @@ class _Reader:
         self._file = file
         self._size = os.fstat(file.fileno()).st_size
 
-    def at(self, entry: Entry) -> "_Reader":
+    def at(self, entry: Entry) -> _Reader:
         self._file.seek(entry.offset)
         return self
 

@@ -54,7 +54,7 @@ def _read_text(path: Path) -> str:
                 data.write(block)
                 if data.tell() > MAX_BYTES:
                     raise MlsegError(f"{path}: over {MAX_BYTES >> 30} GiB of text, which is the limit; prune the model")
-        except (EOFError, zlib.error, gzip.BadGzipFile):
+        except EOFError, zlib.error, gzip.BadGzipFile:
             raise MlsegError(f"{path}: this gzip file is truncated or damaged") from None
     return decode_text(data.getvalue(), path)
 

@@ -155,7 +155,7 @@ def _read_lines(path: Path, words: dict[str, tuple[str, ...]], report: Report) -
         if not re.fullmatch(r"(?:\S+\s+[0-9]{1,9}(?:\s+|$))+", value):
             report(f"{path}:{number}: expected `UTTERANCE SPEAKER WORDS SPEAKER WORDS ...`, with counts of words")
             continue
-        lines = tuple(map(Line, value.split()[::2], map(int, value.split()[1::2])))
+        lines = tuple(map(Line, value.split()[::2], map(int, value.split()[1::2]), strict=True))
         if sum(line.length for line in lines) == len(words.get(key, ())):
             found[key] = lines
         elif key in words and len({line.speaker for line in lines}) > 1:

@@ -32,7 +32,7 @@ _NO_CHUNK = re.compile(r"(?:Have 0 marker|Unknown chunk marker \(\w+\)) at posit
 
 _joins: Memo[list[int]] = Memo(10_000)
 _formats: Memo[tuple[int, int]] = Memo(10_000)
-_decoded: Memo["Decoded"] = Memo(64, 4 << 30, lambda decoded: decoded.samples.size)
+_decoded: Memo[Decoded] = Memo(64, 4 << 30, lambda decoded: decoded.samples.size)
 
 
 class _SoundFile(soundfile.SoundFile):
@@ -111,12 +111,12 @@ class Sound:
             problem = f"its header ends the audio at {seconds:.1f} s, so the last {1 - int(end[1]) / size:.0%}"
             notice("files with unread ends", f"{self._name}: {problem} of the file is not read")
 
-    def _decode(self) -> "Decoded":
+    def _decode(self) -> Decoded:
         from mlseg.formats.media import decode
 
         self._file = None
 
-        def make() -> "Decoded":
+        def make() -> Decoded:
             parts = self._parts()
             is_open_ended = len(parts) == 1 and _outgrew_header(self._stream, self._stream.read(0, 8))
             return decode(parts, self._name, self.rate, self.channels, is_open_ended)

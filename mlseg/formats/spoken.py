@@ -28,7 +28,7 @@ class Transcript(NamedTuple):
     seconds: float
     words: list[Label]
     channel: str = ""
-    sides: tuple["Transcript", ...] = ()  # what was said on each channel, where several were joined
+    sides: tuple[Transcript, ...] = ()  # what was said on each channel, where several were joined
 
     @property
     def text(self) -> str:

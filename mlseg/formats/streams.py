@@ -18,8 +18,8 @@ from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.once import Memo
 
 _IN_ARCHIVE = re.compile(r"(.+):([0-9]{1,18})")
-_pipes: Memo["Stream"] = Memo(math.inf)  # a pipe cannot be read again
-_commands: Memo["Stream"] = Memo(8)  # so that the segments of a recording share one run
+_pipes: Memo[Stream] = Memo(math.inf)  # a pipe cannot be read again
+_commands: Memo[Stream] = Memo(8)  # so that the segments of a recording share one run
 
 
 class Stream:
@@ -39,7 +39,7 @@ class Stream:
             self.file.seek(before)
             return data
 
-    def part(self, start: int, end: int) -> "Stream":
+    def part(self, start: int, end: int) -> Stream:
         part = Stream(self.file, self.key, self.start + start, self.start + end)
         part._lock = self._lock
         return part

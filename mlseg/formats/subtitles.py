@@ -97,7 +97,7 @@ def is_whisper(path: Path) -> bool:
     """Whether this JSON file holds a transcript, and not other facts about a recording."""
     try:
         return bool(_KEYS.search(read_text(path, "replace")))
-    except (MlsegError, OSError):
+    except MlsegError, OSError:
         return False
 
 
@@ -122,6 +122,6 @@ def read_whisper(path: Path) -> list[Cue]:
         return list(map(_segment, segments))
     except json.JSONDecodeError as error:
         raise MlsegError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
-    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
+    except AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError:
         expected = "`segments`, each with `text`, and `start` and `end` in seconds"
         raise MlsegError(f"{path}: this is not Whisper's JSON; expected {expected}") from None

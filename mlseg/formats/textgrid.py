@@ -12,14 +12,13 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import chain, count
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.text import decode_text
 
 Interval = tuple[float, float, str]
 
-T = TypeVar("T")
 
 _DECIMALS = 4
 _INTERVALS = "IntervalTier"
@@ -120,7 +119,7 @@ class _Text:
     def __init__(self, text: str) -> None:
         self.values = deque(_values(text))
 
-    def _take(self, kind: type[T]) -> T:
+    def _take[T](self, kind: type[T]) -> T:
         if not self.values or not isinstance(value := self.values.popleft(), kind):
             raise ValueError
         return value
@@ -210,7 +209,7 @@ def read_tiers(path: Path) -> tuple[float, list[Tier]]:
             grid = _tier_by_tier(source)
             if not source.values:  # anything further is an interval or a tier that the sizes leave out
                 return grid
-    except (ValueError, OverflowError, KeyError, struct.error):
+    except ValueError, OverflowError, KeyError, struct.error:
         pass
     raise MlsegError(f"{path}: not a TextGrid, or a truncated one, or one whose sizes or times are wrong")
 

@@ -229,7 +229,7 @@ def is_transcript(path: Path) -> bool:
     if (suffix := path.suffix.lower()) == ".tsv":
         try:
             return "audio" not in table_columns(path) and fave.is_fave(read_lines(path, "replace")[:50])
-        except (MlsegError, OSError):
+        except MlsegError, OSError:
             return False
     return subtitles.is_whisper(path) if suffix == ".json" else suffix in SUFFIXES and not path.name.startswith("~$")
 

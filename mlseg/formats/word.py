@@ -57,5 +57,5 @@ def read_document(path: Path) -> list[str]:
                 if sum(each.file_size for each in group) > limit * 1e6:
                     raise MlsegError(f"{path}: it unpacks to over {limit} MB {kind}; save the transcript as plain text")
             return _text(docx.Document(file).element.body).split("\n")
-    except (zipfile.BadZipFile, zlib.error, LxmlError, AttributeError, EOFError, KeyError, RuntimeError, ValueError):
+    except zipfile.BadZipFile, zlib.error, LxmlError, AttributeError, EOFError, KeyError, RuntimeError, ValueError:
         raise MlsegError(f"{path}: not a Word document, or a damaged or locked one; save it again as .docx") from None

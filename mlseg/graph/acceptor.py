@@ -41,7 +41,7 @@ def from_words(words: Sequence[int], fillers: Sequence[int] = ()) -> Acceptor:
         return Acceptor(*plain, final)
     places = np.minimum(fillers, len(words))
     loops = places, places, np.full(len(places), NOISE), np.full(len(places), _FILLER_COST)
-    return make_acceptor(*map(np.append, plain, loops), final)  # type: ignore[call-arg]
+    return make_acceptor(*map(np.append, plain, loops, strict=True), final)  # type: ignore[call-arg]
 
 
 class _Index:

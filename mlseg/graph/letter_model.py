@@ -41,7 +41,7 @@ class LetterModel(NamedTuple):
         return self.network.to_arrays() | {"words": np.array(self.words)}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "LetterModel":
+    def from_arrays(cls, arrays: Arrays) -> LetterModel:
         return cls(RecurrentNetwork.from_arrays(arrays), int(arrays["words"]))
 
 

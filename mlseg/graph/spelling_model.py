@@ -39,7 +39,7 @@ class SpellingModel(NamedTuple):
         return self._asdict() | {"letters": np.frombuffer("\n".join(self.letters).encode(), np.uint8)}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "SpellingModel":
+    def from_arrays(cls, arrays: Arrays) -> SpellingModel:
         return cls(arrays["letters"].tobytes().decode().split("\n"), arrays["following"], arrays["costs"])
 
     def written(self, phones: Sequence[int]) -> str:

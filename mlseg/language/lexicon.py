@@ -50,7 +50,7 @@ class Lexicon:
     aliases: dict[str, int] = field(default_factory=dict)
 
     @classmethod
-    def from_entries(cls, entries: Iterable[Entry]) -> "Lexicon":
+    def from_entries(cls, entries: Iterable[Entry]) -> Lexicon:
         """Silence within a word is dropped, and so is a repeated entry."""
         entries = list(entries)
         special = {name: _special_phone(name) for name in {name for _, names, _ in entries for name in names}}
@@ -82,7 +82,7 @@ class Lexicon:
             yield self.words[word], tuple(map(self.phones.__getitem__, phones)), probability
         yield from ((alias, (self.phones[index],), 1.0) for alias, index in self.aliases.items())
 
-    def updated(self, entries: Iterable[Entry]) -> "Lexicon":
+    def updated(self, entries: Iterable[Entry]) -> Lexicon:
         """With these entries too. They replace its own for the same word, in any case."""
         entries, fold = list(entries), self.orthography.fold
         replaced = {fold(word) for word, _, _ in entries}
@@ -131,7 +131,7 @@ class Lexicon:
         return "\n".join(lines) + "\n"
 
     @classmethod
-    def from_text(cls, text: str, source: object = "lexicon") -> "Lexicon":
+    def from_text(cls, text: str, source: object = "lexicon") -> Lexicon:
         """The inverse of `to_text`. `source` names the file in an error."""
         header, *lines = text.rstrip("\n").split("\n")
         lexicon = cls(header.removeprefix(_HEADER).split(), [], [])
@@ -148,7 +148,7 @@ class Lexicon:
                     words.append(word)
                 pronunciations.append(Pronunciation(len(words) - 1, phones, float(probability)))
             sound = header.startswith(_HEADER) and len(set(words)) == len(words) > NOISE
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             sound = False
         if not sound or not all(0 < entry.probability <= 1 for entry in pronunciations):
             raise MlsegError(

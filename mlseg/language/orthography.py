@@ -139,7 +139,7 @@ class Orthography:
     by_character: bool = False  # whether each character of an unspaced script is a word
 
     @classmethod
-    def of(cls, sentences: Sequence[Sequence[str]]) -> "Orthography":
+    def of(cls, sentences: Sequence[Sequence[str]]) -> Orthography:
         types = set(chain.from_iterable(sentences))
         apostrophe = _apostrophe_is_letter(sentences, types)
         return cls(casing_of(types), apostrophe, _inner_marks(types), _lacks_spaces(sentences, types))
@@ -156,7 +156,7 @@ class Orthography:
         return folded if self.casing == "turkic" else folded.replace("\u0131", "i")
 
     @cached_property
-    def _word(self) -> "regex.Pattern[str]":
+    def _word(self) -> regex.Pattern[str]:
         letter = rf"[{LETTERS}{SPOKEN_SYMBOLS}]"
         after = rf"[{APOSTROPHE_MARKS}{self.inner_marks}\u200d]"
         joiner = rf"(?!(?<=\p{{Ll}}{{2}})\.\p{{Lu}}){_JOINER}|[·\u180e]|(?<=\d)[,:/](?=\d)|(?<=\p{{Hebrew}})\""

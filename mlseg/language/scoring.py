@@ -30,7 +30,7 @@ class Rate(msgspec.Struct, frozen=True):
     percent: float
 
     @classmethod
-    def of(cls, errors: int, total: int) -> "Rate":
+    def of(cls, errors: int, total: int) -> Rate:
         return cls(errors, total, 100 * errors / max(total, 1))
 
     def __str__(self) -> str:

@@ -34,7 +34,7 @@ def _is_nucleus(segment: str) -> bool:
     return is_vowel(compose(segment)) or segment[0] == "y" or _SYLLABIC in segment
 
 
-def _with_prosody(found: Sequence["regex.Match[str]"]) -> list[str]:
+def _with_prosody(found: Sequence[regex.Match[str]]) -> list[str]:
     """The segments, with each stress mark on the next vowel and each tone on the vowel before it."""
     segments: list[str] = []
     stress, syllable = "", 0

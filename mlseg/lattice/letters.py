@@ -38,7 +38,7 @@ class _Prefix:
     score: float  # their log-probability
     state: Array
     following: Array  # the log-probability of each symbol after them
-    longer: dict[int, "_Prefix"] = field(default_factory=dict)
+    longer: dict[int, _Prefix] = field(default_factory=dict)
 
 
 class _Token(NamedTuple):

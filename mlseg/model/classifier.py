@@ -94,7 +94,7 @@ class Classifier(NamedTuple):
         return dict(zip(self._fields[1:], self[1:], strict=True)) | nest("network", self.network.to_arrays())
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Classifier":
+    def from_arrays(cls, arrays: Arrays) -> Classifier:
         kind = ConvolutionalNetwork if "network.spacings" in arrays else Network
         return cls(kind.from_arrays(unnest("network", arrays)), *(arrays[name] for name in cls._fields[1:]))
 

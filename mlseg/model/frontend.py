@@ -97,7 +97,7 @@ class Frontend(NamedTuple):
     encoded: Projection | None = None  # of a pretrained encoder's vectors
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Frontend":
+    def from_arrays(cls, arrays: Arrays) -> Frontend:
         """Files that do not say whether there is a level were all trained as if there were."""
         frames = arrays.get("mean_prior", LEAST_PRIOR_FRAMES)
         priors = CmvnPrior(*arrays["cepstra"])._replace(frames=frames), CmvnPrior(*arrays["formants"])

@@ -122,7 +122,7 @@ class Parameters:
         own = self.part(components)
         return own.noise[:] + own.loading @ own.covariances[:, :1].sum(1) @ own.loading.mT
 
-    def part(self, components: Array | slice) -> "Parameters":
+    def part(self, components: Array | slice) -> Parameters:
         """With only these components, for work that takes each by itself."""
         return replace(self, inverse=None, **{name: getattr(self, name)[components] for name in PER_COMPONENT})
 

@@ -30,7 +30,7 @@ class Hidden(NamedTuple):
     probes: Array  # (C, V, q, D): (W L_k)' R^-1
     ratios: Array  # (C, V, q): lambda_k
 
-    def part(self, components: slice) -> "Hidden":
+    def part(self, components: slice) -> Hidden:
         return Hidden(self.shapes, self.gram, *(array[components] for array in self[2:]))
 
 

@@ -25,7 +25,7 @@ class Pronunciations(NamedTuple):
         return self._asdict() | {"words": np.frombuffer("\n".join(self.words).encode(), np.uint8)}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Pronunciations":
+    def from_arrays(cls, arrays: Arrays) -> Pronunciations:
         return cls(arrays["words"].tobytes().decode().split("\n"), *(arrays[name] for name in cls._fields[1:]))
 
     def spoken(self, alignment: Array) -> list[str]:

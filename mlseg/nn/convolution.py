@@ -55,7 +55,7 @@ class ConvolutionalNetwork(Layers):
         return sum(self.spacings)
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "ConvolutionalNetwork":
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> ConvolutionalNetwork:
         return cls(list(arrays["sizes"]), list(arrays["spacings"])).filled(arrays["parameters"])
 
     def to_arrays(self) -> dict[str, Array]:

@@ -67,11 +67,11 @@ class Network(Layers):
         super().__init__(list(pairwise(self.sizes)))
 
     @classmethod
-    def random(cls, sizes: Sequence[int], seed: int = 0) -> "Network":
+    def random(cls, sizes: Sequence[int], seed: int = 0) -> Network:
         return cls(sizes).randomised(seed)
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Network":
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Network:
         """The inverse of `to_arrays`. Raises ValueError if the arrays do not fit together."""
         return cls(list(arrays["sizes"])).filled(arrays["parameters"])
 

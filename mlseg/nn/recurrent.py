@@ -22,7 +22,7 @@ class RecurrentNetwork(Layers):
         super().__init__([(symbols, embedding), (embedding, _GATES * width), (width, _GATES * width), (width, symbols)])
 
     @classmethod
-    def random(cls, sizes: Sequence[int], seed: int = 0) -> "RecurrentNetwork":
+    def random(cls, sizes: Sequence[int], seed: int = 0) -> RecurrentNetwork:
         """Embeddings have unit variance. The other weights are small, so that no gate starts saturated."""
         network, rng = cls(sizes), np.random.default_rng(seed)
         for layer, weights in enumerate(network.weights):
@@ -30,7 +30,7 @@ class RecurrentNetwork(Layers):
         return network
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "RecurrentNetwork":
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> RecurrentNetwork:
         return cls(list(arrays["sizes"])).filled(arrays["parameters"])
 
     def empty_states(self, count: int) -> Array:

@@ -85,7 +85,7 @@ def _read_record(folder: Path) -> _Record:
                     raise ValueError
                 name, speaker, problem, text = (unescaped(row[key]) for key in _SUSPECT_TEXTS)
                 record.suspects[name].append(_Suspect(speaker, *span, _score(row["confidence"]), problem, text, rank))
-    except (ValueError, KeyError, csv.Error):
+    except ValueError, KeyError, csv.Error:
         raise MlsegError(f"{path}: this is not as `mlseg align` wrote it; put it back, or move it away") from None
     return record
 

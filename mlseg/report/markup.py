@@ -41,7 +41,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Content]], words: int =
     return tag("div", tag("table", tag("thead", line("th", header)), body), class_="scroll")
 
 
-def picture(figure: "Figure", description: str) -> Element:
+def picture(figure: Figure, description: str) -> Element:
     svg = io.StringIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     data = base64.b64encode(_NOT_IN_XML.sub("\ufffd", svg.getvalue()).encode()).decode()

@@ -29,7 +29,7 @@ def digest(facts: Iterable[object]) -> str:
 def _size_and_time(path: str | Path) -> str:
     try:
         state = os.stat(path)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ""
     return f"{state.st_size}@{state.st_mtime_ns}"
 
@@ -62,7 +62,7 @@ def _index_state(scp: Path) -> str:
 
     try:
         return digest(entry(line) for _, line in read_lines(scp, "surrogateescape"))
-    except (MlsegError, ValueError):  # the stage says what is wrong with it, if it reads it
+    except MlsegError, ValueError:  # the stage says what is wrong with it, if it reads it
         return file_state(scp)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from mlseg.runtime.kernel_cache import KernelCache, source_digest
 
 Array = NDArray[Any]
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Casts for kernels. A helper is compiled again for each width of number, and each constant, that it is called with.
 int64 = cast(Callable[[Any], int], np.int64)
@@ -43,12 +42,12 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
-def _compiled(function: F, **options: Any) -> F:
+def _compiled[F: Callable[..., Any]](function: F, **options: Any) -> F:
     source_digest(function.__code__.co_filename)
     return cast(F, numba.njit(**_OPTIONS, **options)(function))
 
 
-def _cached(function: F, **options: Any) -> F:
+def _cached[F: Callable[..., Any]](function: F, **options: Any) -> F:
     """Numba keeps it beside the source, or in the user's cache folder if the install is read-only."""
     compiled: Any = _compiled(function, **options)
     try:
@@ -58,26 +57,26 @@ def _cached(function: F, **options: Any) -> F:
     return cast(F, compiled)
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that Python calls. Each new combination of argument types costs a compilation."""
     return _cached(function)
 
 
-def helper(function: F) -> F:
+def helper[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that only kernels call."""
     return _compiled(function, no_cpython_wrapper=True)
 
 
-def bare_kernel(function: F) -> F:
+def bare_kernel[F: Callable[..., Any]](function: F) -> F:
     """A kernel that makes no arrays, and so can pass its arguments to helpers without counting references."""
     return _cached(function, _nrt=False)
 
 
-def bare_helper(function: F) -> F:
+def bare_helper[F: Callable[..., Any]](function: F) -> F:
     """A helper that makes no arrays."""
     return _compiled(function, no_cpython_wrapper=True, _nrt=False)
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """A bare helper that is copied into its callers, where its constant arguments fold away."""
     return _compiled(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)

@@ -6,11 +6,9 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
-
-T = TypeVar("T")
 
 HIDDEN = ".mlseg"
 WORK_MARK = f"{HIDDEN}/recipe"  # the file that makes a folder a recipe's work folder
@@ -23,7 +21,7 @@ class Place(msgspec.Struct, frozen=True, array_like=True):
     relative: str  # empty for a pipe, which is never the same input twice
 
     @classmethod
-    def of(cls, path: str | Path, folder: Path) -> "Place":
+    def of(cls, path: str | Path, folder: Path) -> Place:
         if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
             return cls(os.path.abspath(path), "")
         absolute = os.path.realpath(path)
@@ -32,7 +30,7 @@ class Place(msgspec.Struct, frozen=True, array_like=True):
         except ValueError:  # on another drive
             return cls(absolute, absolute)
 
-    def matches(self, other: "Place") -> bool:
+    def matches(self, other: Place) -> bool:
         return bool(self.relative) and (self.absolute == other.absolute or self.relative == other.relative)
 
 
@@ -66,10 +64,10 @@ class Written(msgspec.Struct, omit_defaults=True):
     sources: tuple[Place, ...] = ()  # none if they are not known
 
     @classmethod
-    def of(cls, path: Path, sources: tuple[Place, ...] = ()) -> "Written":
+    def of(cls, path: Path, sources: tuple[Place, ...] = ()) -> Written:
         return cls([checksum(path)], path.stat().st_size, sources)
 
-    def or_earlier(self, earlier: "Written | None") -> "Written":
+    def or_earlier(self, earlier: Written | None) -> Written:
         """What is true of a file whether or not its replacement has arrived."""
         if earlier is None:
             return self
@@ -105,11 +103,11 @@ def encode(value: msgspec.Struct) -> bytes:
     return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()
 
 
-def load(path: Path, kind: type[T]) -> T | None:
+def load[T](path: Path, kind: type[T]) -> T | None:
     """None if the file is missing or damaged."""
     try:
         return msgspec.convert(json.loads(path.read_bytes()), kind)
-    except (OSError, ValueError, RecursionError):
+    except OSError, ValueError, RecursionError:
         return None
 
 

@@ -8,25 +8,23 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _NOTICES_LOGGED = 20  # of each kind
 _lock = threading.Lock()
 _notices: dict[str, set[str]] = defaultdict(set)
-_memos: list["Memo[Any]"] = []
+_memos: list[Memo[Any]] = []
 _is_keeping = ContextVar("is_keeping", default=False)
 
 
 @dataclass
-class _Slot(Generic[T]):
+class _Slot[T]:
     lock: threading.Lock = field(default_factory=threading.Lock)
     value: T | None = None
     size: int = 0
 
 
-class Memo(Generic[T]):
+class Memo[T]:
     """Keeps the most recently used results until the stage ends: `count` of them, whose sizes add up to `room`.
 
     The latest is kept whatever its size. Threads that want the same result wait for the one that is making it.
@@ -59,7 +57,7 @@ class Memo(Generic[T]):
             self._slots.clear()
 
 
-class Kept(Memo[T]):
+class Kept[T](Memo[T]):
     """Results that outlast a stage, but only within `keeping`. Elsewhere each is made anew, and holds no memory."""
 
     def __init__(self, count: int) -> None:

@@ -82,7 +82,7 @@ class Output:
         self._names: dict[str, tuple[Place, ...]] = {}
         self._superseded: set[str] = set()
 
-    def __enter__(self) -> "Output":
+    def __enter__(self) -> Output:
         if self.folder.exists() and not self.folder.is_dir():
             raise MlsegError(f"{self.folder}: this is a file, but `mlseg {self._stage}` writes a folder")
         with ExitStack() as stack:

@@ -4,21 +4,19 @@ import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.output import Output
 
 log = logging.getLogger("mlseg")
 
-T = TypeVar("T")
 
 MAX_FAILED_SHARE = 0.5
 _SECONDS_BETWEEN_LINES = 20.0
 _FAILURES_LOGGED = 10
 
 
-def progress(items: Iterable[T], total: int, label: str) -> Iterator[T]:
+def progress[T](items: Iterable[T], total: int, label: str) -> Iterator[T]:
     """Yield `items`, with a bar on a terminal and an occasional log line elsewhere."""
     if sys.stderr.isatty():
         from tqdm import tqdm

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import msgspec
 import yaml
@@ -13,9 +13,6 @@ from mlseg.runtime.text import read_text
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A stage's options. Each field owns its default and its help: `Annotated[int, about("...", ge=1)] = 3`."""
-
-
-S = TypeVar("S", bound=Settings)
 
 
 def about(description: str, **limits: Any) -> msgspec.Meta:
@@ -54,7 +51,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     return values
 
 
-def _convert(values: dict[str, Any], kind: type[S], source: object) -> S:
+def _convert[S: Settings](values: dict[str, Any], kind: type[S], source: object) -> S:
     switches = {
         field.name
         for field in msgspec.structs.fields(kind)
@@ -75,7 +72,7 @@ def _convert(values: dict[str, Any], kind: type[S], source: object) -> S:
     return settings
 
 
-def load_settings(kind: type[S], config: str | Path | None = None, **overrides: Any) -> S:
+def load_settings[S: Settings](kind: type[S], config: str | Path | None = None, **overrides: Any) -> S:
     """Settings from the file `config`, with `overrides` on top. An unknown key is an error that names it."""
     values = {} if config is None else _read_config(Path(config))
     if values:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Generic, TypeVar, cast, get_args, get_origin
+from typing import Annotated, Any, cast, get_args, get_origin
 
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.fingerprints import digest
@@ -16,7 +16,6 @@ from mlseg.runtime.record import Recorder
 from mlseg.runtime.run import Run, current_run
 from mlseg.runtime.settings import Settings, load_settings
 
-R = TypeVar("R")
 Names = str | tuple[str, ...]
 
 
@@ -31,7 +30,7 @@ def _is_set(variable: str) -> bool:
     return os.environ.get(variable, "") not in ("", "0")
 
 
-class Stage(Generic[R]):
+class Stage[R]:
     """A stage: paths in, paths out.
 
     The wrapped function's positional parameters are the command's arguments. Its keyword-only parameters, written
@@ -130,7 +129,7 @@ class Stage(Generic[R]):
             raise MlsegError("out of memory; try fewer --jobs, a narrower beam or a smaller model") from error
 
 
-def stage(
+def stage[R](
     source: Names = (), writes: Names = (), always_runs: bool = False, prints: bool = True
 ) -> Callable[[Callable[..., R]], Stage[R]]:
     """Make a function a stage.

@@ -5,12 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _BLOCK_ROWS = 48
 
@@ -34,7 +31,7 @@ class Workers:
         pool = self._pool
         yield None if pool is None else lambda item: pool.submit(function, item)
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Results in order, with few in flight, so that memory does not grow with the number of items.
 
         For a cluster, `function` must be a module-level function or a `partial` of one, and paths must be absolute.
@@ -60,7 +57,7 @@ class Workers:
 stage_threads: ContextVar[Workers | None] = ContextVar("local", default=None)  # unset in the pool's own threads
 
 
-def on_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def on_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`Workers.map` on the running stage's own threads, for work on arrays that must not be copied to a cluster."""
     return (stage_threads.get() or Workers()).map(function, items)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -32,8 +32,6 @@ from mlseg.runtime.settings import about
 from mlseg.runtime.workers import Workers
 from mlseg.search.finished import Finished
 from mlseg.search.passes import SearchSettings, prepare_search, run_pass
-
-T = TypeVar("T")
 
 LATTICE_BEAM = 6.0
 _TRACTS_MEASURED = 12  # of a speaker's utterances, and of a voice's pieces in each
@@ -77,7 +75,7 @@ def _cut(features: MfccSettings, normalise: bool, task: tuple[Utterance, bool]) 
     return length, heard
 
 
-def _sample(items: Sequence[T]) -> Sequence[T]:
+def _sample[T](items: Sequence[T]) -> Sequence[T]:
     return items[:: -(-len(items) // _TRACTS_MEASURED)]
 
 

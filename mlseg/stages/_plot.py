@@ -55,7 +55,7 @@ def _choose(source: Path, key: str | None) -> Utterance:
     return matches[0]
 
 
-def _spectrogram(source: Path, key: str | None, textgrid: Path | None, settings: PlotSettings) -> "Figure":
+def _spectrogram(source: Path, key: str | None, textgrid: Path | None, settings: PlotSettings) -> Figure:
     from mlseg.report.spectrogram import formant_figure
     from mlseg.report.tiers import tiers_within
 
@@ -82,7 +82,7 @@ def plot(
         Path | None, "The TextGrid to draw, or a folder that has it.  [default: any beside the audio]"
     ] = None,
     settings: PlotSettings,
-) -> "Figure":
+) -> "Figure":  # noqa: UP037 - `inspect.signature` would need the name
     """Draw the vowels of a table from `measure` or `vowels`; or a spectrogram of an audio file or a data directory.
 
     PICTURE ends in .png, .svg or .pdf. A vowel plot has a panel for each speaker, with each vowel's tokens, ellipse

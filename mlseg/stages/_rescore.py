@@ -1,6 +1,6 @@
 from collections import defaultdict
 from functools import partial
-from itertools import chain, islice
+from itertools import batched, chain
 from pathlib import Path
 from typing import Annotated
 
@@ -66,7 +66,7 @@ def rescore(
         texts = {key: [hypothesis.words for hypothesis in each] for key, each in lists.items()}
         aligned = ((item.id, speech) for item, speech in segment(trained, corpus, texts, workers))
         scores = defaultdict(list)
-        for key, score in chain.from_iterable(workers.map(task, iter(lambda: list(islice(aligned, _BATCH)), []))):
+        for key, score in chain.from_iterable(workers.map(task, batched(aligned, _BATCH, strict=False))):
             scores[key].append(score)
         for key, own in scores.items():
             lists[key] = [each._replace(rescored=score) for each, score in zip(lists[key], own, strict=True)]

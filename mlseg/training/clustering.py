@@ -116,7 +116,7 @@ class _Node:
     rows: Array
     subject: int = -1
     question: int = -1
-    children: tuple["_Node", ...] = ()
+    children: tuple[_Node, ...] = ()
 
 
 def _best_split(node: _Node, contexts: Array, sums: Array, questions: Array, askable: list[Array]) -> float:

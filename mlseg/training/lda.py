@@ -29,12 +29,12 @@ class _Sums(NamedTuple):
     squares: Array  # the sum of z z'
 
     @classmethod
-    def of(cls, values: Array, labels: Array, states: int) -> "_Sums":
+    def of(cls, values: Array, labels: Array, states: int) -> _Sums:
         values = np.pad(values, ((0, 0), (0, 1)), constant_values=1)
         return cls(group_sums(values, labels, states), (values.T @ values).astype(float))
 
     @classmethod
-    def total(cls, parts: Iterable["_Sums"]) -> "_Sums":
+    def total(cls, parts: Iterable[_Sums]) -> _Sums:
         return reduce(lambda a, b: cls(a.by_state + b.by_state, a.squares + b.squares), parts)
 
     @property

@@ -27,7 +27,7 @@ class Statistics(NamedTuple):
     durations: Array  # (C, max duration)
     transitions: Array  # (S, JUMPS)
 
-    def add(self, other: "Statistics") -> None:
+    def add(self, other: Statistics) -> None:
         for own, more in zip(self, other, strict=True):
             own += more
 

@@ -66,7 +66,9 @@ class WhitenedTrainer:
 
     def step(self, inputs: Array, states: Array, threads: Executor) -> float:
         """Learn from one batch. Returns its cross entropy before the update."""
-        losses = map(partial(state_loss, self._classifier), np.array_split(states, PARTS), self._context_slopes)
+        losses = map(
+            partial(state_loss, self._classifier), np.array_split(states, PARTS), self._context_slopes, strict=True
+        )
         values = [
             value
             for value, _ in threads.map(

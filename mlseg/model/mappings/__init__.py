@@ -45,11 +45,11 @@ class Moments(NamedTuple):
     precision: Array  # (C, D, D): the inverse of the noise covariance
     projection: Array  # (U, n)
 
-    def of_class(self, index: int) -> "Moments":
+    def of_class(self, index: int) -> Moments:
         own = self.classes == index
         return Moments(*(array[own] for array in self[:-1]), self.projection)  # type: ignore[call-arg]
 
-    def less(self, values: Array) -> "Moments":
+    def less(self, values: Array) -> Moments:
         """What is left to explain after (C, n, D) values at the points."""
         return self._replace(wy=self.wy - self.ww @ (self.projection @ values))
 

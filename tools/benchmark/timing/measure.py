@@ -38,7 +38,7 @@ class Runner:
         self.variables = {"jobs": str(len(cores))} | {name: str(value) for name, value in variables.items()}
         (folder / "log").mkdir(parents=True, exist_ok=True)
 
-    def branch(self, folder: str = ".", cores: Sequence[int] = (), **variables: object) -> "Runner":
+    def branch(self, folder: str = ".", cores: Sequence[int] = (), **variables: object) -> Runner:
         """For steps that follow these, but that no later step here depends on."""
         cores = cores or self.cores
         return Runner(self.folder / folder, self.variables | {"jobs": len(cores)} | variables, cores, self.chain)
