@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the oldest version of each dependency that pyproject.toml allows, and runs tests that use all of them.
-# Run it with Python 3.11, for which those versions have wheels. Arguments replace the choice of tests.
+# Arguments replace the choice of tests.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
@@ -8,8 +8,8 @@ trap 'rm -rf "$scratch"' EXIT
 unset PYTHONPATH
 export NUMBA_CACHE_DIR=$scratch/kernels
 
-python3 -m venv "$scratch/venv"
-python3 - > "$scratch/oldest.txt" << 'PYTHON'
+"python$(cat .python-version)" -m venv "$scratch/venv"
+"$scratch/venv/bin/python" - > "$scratch/oldest.txt" << 'PYTHON'
 import tomllib
 
 with open("pyproject.toml", "rb") as file:
