@@ -8,6 +8,14 @@ from click.testing import CliRunner
 from mlseg.cli import main
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Escapes the file names in a log that are not UTF-8, which a worker could not send with its report."""
+    report = yield
+    report.sections = [(title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections]
+    return report
+
+
 @pytest.fixture(scope="session")
 def run():
     """Run `mlseg ARGUMENTS...`. It must succeed, or with `fails=True` end with an error message and no traceback."""
