@@ -8,6 +8,11 @@ from click.testing import CliRunner
 from mlseg.cli import main
 
 
+def pytest_collection_modifyitems(items):
+    """The recipes take minutes each, so they go first, and no core waits for one of them at the end."""
+    items.sort(key=lambda item: item.path.name != "test_recipes.py")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """Escapes the file names in a log that are not UTF-8, which a worker could not send with its report."""
