@@ -29,6 +29,13 @@ def test_kernels_are_announced_once_and_cached_away_from_a_read_only_install(tmp
     assert "set NUMBA_CACHE_DIR" in messages(tmp_path / "__pycache__/home")
 
 
+def test_a_cached_kernel_makes_arrays_without_loading_the_compiler(tmp_path):
+    script = SCRIPT.replace("2 * x", "numpy.full(1, 2 * x)").replace("import logging", "import logging, numpy, sys")
+    (tmp_path / "script.py").write_text(script + "print('numba.typed.dictimpl' in sys.modules)")
+    loaded = [subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True).strip() for _ in range(2)]
+    assert loaded == ["True", "False"]
+
+
 SOURCES = {
     "constants.py": "import typing\nSCALE = 2\nOFFSET = 0\nclass Pair(typing.NamedTuple):\n a: int\n b: int\n",
     "helpers.py": """import constants

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 
 # Every kernel is compiled with the options in the first, and may use the operators that the second defines.
 _ALWAYS_USED = [str(Path(__file__).with_name(name)) for name in ("jit.py", "lanes.py")]
@@ -80,7 +81,10 @@ class KernelCache(FunctionCache):
         """Numba calls this before it compiles or saves anything, by which time the kernel's globals are all defined."""
         facts = [*map(source_digest, _ALWAYS_USED), *_function_facts(self._py_func, set())]
         self._cache_file._source_stamp = hashlib.sha256(b"\0".join(facts)).digest()
-        return super().load_overload(sig, target_context)
+        # Numba's own method first imports all that compiling needs. Stored code needs only the memory manager.
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         return (*super()._index_key(sig, codegen), _field_names(getattr(sig, "args", sig)))

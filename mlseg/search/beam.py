@@ -47,6 +47,7 @@ _BINS = 48  # bins to a beam's width in histogram pruning; the histogram spans t
 _AHEAD = 4  # how many nodes ahead of their use the graph's arrays are prefetched
 ROWS = LANES + 1  # one spare, since a stride of a power of two would use few of the cache's sets
 _NEVER = float32(-np.inf)
+_NO_RANK = np.iinfo(np.int32).min
 
 
 class Limits(NamedTuple):
@@ -170,9 +171,9 @@ def _leave(
 @bare_helper
 def _close(memory: Memory, nodes: Array, arcs: Array, tables: Tables, limits: Limits, time: int, floor: float) -> None:
     """The epsilon closure: pass through the nodes that emit nothing, in order of rank. Their `state` is -1 - rank."""
-    rank, none = -1, np.iinfo(np.int32).min
-    while rank > none:
-        following, i = none, 0
+    rank = -1
+    while rank > _NO_RANK:
+        following, i = _NO_RANK, 0
         while i < memory.counts[WAITING]:
             source = int64(memory.waiting[i])
             node, score = int64(memory.records[source].node), memory.records[source].score
