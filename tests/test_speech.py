@@ -155,6 +155,19 @@ def test_window_maxima_against_brute_force(width):
     assert window_maxima(values, width).tolist() == [max(values[at : at + width]) for at in range(41 - width)]
 
 
+@pytest.mark.parametrize(("steps", "sounds"), [(1, 1), (20, 1), (90, 1), (40, 3)])
+def test_the_network_is_a_plain_dilated_convolution_of_each_sound(steps, sounds):
+    network = speech_network._shipped()
+    inputs = np.random.default_rng(steps).normal(size=(steps, sounds, len(network.first))).astype(np.float32)
+    expected = [np.maximum(inputs.astype(float) @ network.first + network.biases[0], 0)]
+    for taps, bias, dilation in zip(network.taps, network.biases[1:], speech_network.DILATIONS, strict=True):
+        padded = np.pad(expected[-1], ((dilation, dilation), (0, 0), (0, 0)))
+        total = sum(padded[tap * dilation :][:steps] @ taps[tap] for tap in range(3))
+        expected.append(expected[-1] + np.maximum(total + bias, 0))
+    found = network.activations(inputs.reshape(steps * sounds, -1), sounds)
+    np.testing.assert_allclose(found.reshape(np.shape(expected)), expected, rtol=1e-4, atol=1e-4)
+
+
 def test_the_odds_depend_neither_on_the_gain_nor_on_where_blocks_fall(said, monkeypatch):
     samples, settings = 32768 * np.concatenate([each[0] for each in said]), MfccSettings()
     whole = speech_odds(compute_cepstra(samples, settings), settings)

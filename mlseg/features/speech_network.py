@@ -6,18 +6,20 @@ frames, and hears 2.6 s on each side. tools/train_speech_detector makes its weig
 
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlseg.features.cepstra import MfccSettings, band_transform, mel_filters
-from mlseg.runtime.jit import Array
+from mlseg.runtime.jit import Array, bare_kernel, inlined
+from mlseg.runtime.lanes import LANES, aligned, broadcast, load, maximum, splat, store
 
 WEIGHTS = Path(__file__).parent / "weights" / "speech.npz"
 STEP = 4  # frames
 DILATIONS = (1, 2, 4, 8, 16, 32, 1)  # steps
 GRID = np.array([130, 270, 430, 620, 850, 1120, 1450, 1850, 2300, 2850, 3500, 4600, 6200])  # Hz
 INPUTS = len(GRID) + 2
+WIDTH = 3 * LANES  # of every layer
 SPOKEN, NEAR = range(2)  # the outputs: whether a frame is in a word; and whether it is in one, or in a pause beside one
 _PEAK_REACH = 8  # steps
 _CONTEXT = STEP * (sum(DILATIONS) + _PEAK_REACH + 1)  # frames on each side that can affect an output
@@ -69,33 +71,61 @@ def network_inputs(cepstra: Array, settings: MfccSettings) -> Array:
 
 
 class SpeechNetwork(NamedTuple):
-    first: Array  # (STEP x INPUTS, width)
-    taps: Array  # (layers, 3, width, width): weights on the earlier step, this one and the later one
-    biases: Array  # (1 + layers, width)
-    last: Array  # (width + 1, STEP x 2), with the biases as its last row
+    first: Array  # (STEP x INPUTS, WIDTH)
+    taps: Array  # (layers, 3, WIDTH, WIDTH): weights on the earlier step, this one and the later one
+    biases: Array  # (1 + layers, WIDTH)
+    last: Array  # (WIDTH + 1, STEP x 2), with the biases as its last row
 
-    def activations(self, inputs: Array, interleaved: int = 1) -> list[Array]:
+    def activations(self, inputs: Array, interleaved: int = 1) -> Array:
         """The first layer, then the sum after each residual layer. The rows may take turns among several sounds."""
-        layers = [np.maximum(inputs @ self.first + self.biases[0], 0)]
-        for (earlier, present, later), bias, dilation in zip(self.taps, self.biases[1:], DILATIONS, strict=True):
-            before, shift = layers[-1], dilation * interleaved
-            values = before @ present
-            values += bias
-            values[shift:] += before[:-shift] @ earlier
-            values[:-shift] += before[shift:] @ later
-            np.maximum(values, 0, out=values)
-            values += before
-            layers.append(values)
+        layers = np.empty((len(self.biases), len(inputs), WIDTH), np.float32)
+        _activate(self, inputs, interleaved, layers)
         return layers
 
     def outputs(self, top: Array) -> Array:
         return top @ self.last[:-1] + self.last[-1]
 
 
+@inlined
+def _row(array: Array, row: int) -> Any:
+    at = row * WIDTH
+    return load(array, at), load(array, at + LANES), load(array, at + 2 * LANES)
+
+
+@inlined
+def _add_products(sums: Any, values: Array, step: int, weights: Array) -> Any:
+    """`sums` plus `values[step] @ weights`, in three vectors that stay in registers."""
+    a, b, c = sums
+    for i in range(len(weights)):
+        value, (first, second, third) = broadcast(values, step * len(weights) + i), _row(weights, i)
+        a, b, c = a + value * first, b + value * second, c + value * third
+    return a, b, c
+
+
+@bare_kernel
+def _activate(network: SpeechNetwork, inputs: Array, interleaved: int, layers: Array) -> None:
+    for step in range(len(inputs)):
+        sums = _add_products(_row(network.biases, 0), inputs, step, network.first)
+        for part in range(len(sums)):
+            store(layers, step * WIDTH + part * LANES, maximum(sums[part], splat(0.0)))
+    for number in range(len(DILATIONS)):
+        before, after = layers[number], layers[number + 1]
+        for step in range(len(inputs)):
+            sums = _row(network.biases, number + 1)
+            for tap in range(3):
+                heard = step + (tap - 1) * DILATIONS[number] * interleaved
+                if 0 <= heard < len(inputs):
+                    sums = _add_products(sums, before, heard, network.taps[number, tap])
+            for part in range(len(sums)):
+                at = step * WIDTH + part * LANES
+                store(after, at, load(before, at) + maximum(sums[part], splat(0.0)))
+
+
 @cache
 def _shipped() -> SpeechNetwork:
     with np.load(WEIGHTS, allow_pickle=False) as arrays:
-        return SpeechNetwork(*(arrays[name].astype(np.float32) for name in SpeechNetwork._fields))
+        parts = (arrays[name] for name in SpeechNetwork._fields)
+        return SpeechNetwork(*(np.positive(part, out=aligned(part.shape)) for part in parts))
 
 
 def speech_odds(cepstra: Array, settings: MfccSettings) -> Array:

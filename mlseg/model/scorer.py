@@ -7,7 +7,7 @@ import numpy as np
 from mlseg.model.basis import MAX_TERMS
 from mlseg.model.tables import TILE, Tables
 from mlseg.runtime.jit import Array, bare_helper, bare_kernel, inlined, int64
-from mlseg.runtime.lanes import LANES, ONE_REGISTER, broadcast, load, log2, maximum, prefetch, splat, store
+from mlseg.runtime.lanes import LANES, ONE_REGISTER, aligned, broadcast, load, log2, maximum, prefetch, splat, store
 
 
 class Scratch(NamedTuple):
@@ -15,13 +15,6 @@ class Scratch(NamedTuple):
     history: Array  # (C, 2 + rows, LANES): each component's frame values in the last block it scored
     window: Array  # (2 + padded rows, 2 LANES): frame scores, extra scores and rows, in the last block and this
     scores: Array  # (LANES, LANES): [d - 1, last frame]
-
-
-def aligned(shape: tuple[int, ...]) -> Array:
-    """Float32 zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
-    memory = np.zeros(size + LANES, np.float32)
-    return memory[-memory.ctypes.data // 4 % LANES :][:size].reshape(shape)
 
 
 def make_scratch(tables: Tables, dimension: int) -> Scratch:

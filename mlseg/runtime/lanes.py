@@ -7,10 +7,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from mlseg.runtime.jit import Array
 
 LANES = 16
 ONE_REGISTER = bool(binding.get_host_cpu_features().get("avx512f"))  # whether a vector fits in one
@@ -20,6 +23,13 @@ _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
 _FLAGS = ("contract", "nsz")
 _LOG2_SERIES = (0.04638537, -0.19626966, 0.4175958, -0.70966283, 1.44196562)
+
+
+def aligned(shape: tuple[int, ...]) -> Array:
+    """Float32 zeros that start on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + LANES, np.float32)
+    return memory[-memory.ctypes.data // 4 % LANES :][:size].reshape(shape)
 
 
 class _LanesType(types.Type):

@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from mlseg.graph.graph import Graph
-from mlseg.model.scorer import aligned, make_scratch
+from mlseg.model.scorer import make_scratch
 from mlseg.model.tables import TILE, Tables
 from mlseg.model.weights import Weights
 from mlseg.runtime.errors import MlsegError
 from mlseg.runtime.jit import Array
-from mlseg.runtime.lanes import LANES
+from mlseg.runtime.lanes import LANES, aligned
 from mlseg.search.beam import ACTIVE, FULL, INSTANCE, LAST, LINK, LINKS, RECORD, RECORDS, ROWS, Limits, Memory, advance
 from mlseg.search.trellis import Trellis, compact
 
@@ -56,8 +56,8 @@ class Searcher:
             leaving=np.zeros(instances, np.int32),
             entries=aligned((instances, LANES)),
             origins=np.zeros((instances, LANES), np.int32),
-            records=np.zeros(links, RECORD),
-            links=np.zeros(links, LINK),
+            records=np.empty(links, RECORD),
+            links=np.empty(links, LINK),
             waiting=np.zeros(instances, np.int32),
             segments=aligned((states, ROWS, LANES)),
             next_frames=aligned(self._scratch.block.shape),

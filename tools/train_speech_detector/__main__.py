@@ -14,10 +14,9 @@ import sounds
 from scenes import Banks, scene
 from threadpoolctl import threadpool_limits
 
-from mlseg.features.speech_network import DILATIONS, INPUTS, STEP, WEIGHTS, SpeechNetwork
+from mlseg.features.speech_network import DILATIONS, INPUTS, STEP, WEIGHTS, WIDTH, SpeechNetwork
 from mlseg.nn.optimisers import Adam, warm_cosine
 
-WIDTH = 48
 BATCH_FRAMES = 9600
 LENGTHS = (16, 24, 32, 40, 60, 100, 140, 200, 400, 400, *[800] * 14)  # frames; a batch has scenes of one length
 POOL = 200  # batches' worth of scenes to draw from
