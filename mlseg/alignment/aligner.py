@@ -82,8 +82,8 @@ class Stretch(NamedTuple):
         trust = _word_confidences([sum(scores[a:b]) for a, b, _ in spans], [b - a for a, b, _ in spans])
         words = [Label(times[a], times[b], word, own) for (a, b, word), own in zip(spans, trust, strict=True)]
         clicks = self.fillers() & (self.phones.frames < _SHORTEST_FILLER)
-        spoken = [(at, int(self.phones.phone[at])) for at in np.flatnonzero((self.phones.phone != SILENCE) & ~clicks)]
-        return words, [Label(times[at], times[at + 1], lexicon.phones[phone], scores[at]) for at, phone in spoken]
+        spoken, phones = np.flatnonzero((self.phones.phone != SILENCE) & ~clicks).tolist(), self.phones.phone.tolist()
+        return words, [Label(times[at], times[at + 1], lexicon.phones[phones[at]], scores[at]) for at in spoken]
 
 
 def judged_frames(item: Item, phones: Phones) -> tuple[Array, Array]:

@@ -51,7 +51,7 @@ def with_edges(values: Array, lengths: Sequence[int] | Array, reach: int) -> Arr
     ends, repeats = np.cumsum(lengths), np.ones(len(values), np.int64)
     repeats[ends - lengths] += reach
     repeats[ends - 1] += reach
-    return values.repeat(repeats, axis=0)
+    return values.take(np.arange(len(values)).repeat(repeats), axis=0)
 
 
 def project(values: Array, matrix: Array, lengths: Sequence[int]) -> Array:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlseg.corpus.corpus import Item
-from mlseg.features.speech import mask_of
+from mlseg.features.speech import mask_of, spans_of
 from mlseg.graph.acceptor import from_words
 from mlseg.graph.graph import Graph, GraphCompiler
 from mlseg.language.lexicon import SILENCE
@@ -67,16 +67,16 @@ class Decoder:
 
     def _frame_scores(self, item: Item, features: Array, mute: Array, begin: int, count: int) -> Array:
         model, weights = self.plan.model, self.plan.weights
-        muted, heard = np.flatnonzero(mute[begin : begin + count]), np.flatnonzero(~mute[begin : begin + count])
-        if model.classifier and weights.network and not len(muted):
+        muted, heard = spans_of(mute[begin : begin + count]), np.flatnonzero(~mute[begin : begin + count])
+        if model.classifier and weights.network and not muted:
             return model.network_scores(item, features, weights.network, begin, count)
         scores = np.zeros((len(model.tree.unit_of_state), count), np.float32)
         if model.classifier and weights.network and len(heard):
             first, end = int(heard[0]), int(heard[-1]) + 1
             scores[:, first:end] = model.network_scores(item, features, weights.network, begin + first, end - first)
-        costs = np.zeros(count, np.float32)
-        costs[muted] = _GAP_COST * weights.lm
-        np.subtract(scores, costs, out=scores, where=(model.tree.phone_of_state != SILENCE)[:, None])
+        costs = np.float32(_GAP_COST * weights.lm) * (model.tree.phone_of_state != SILENCE)[:, None]
+        for first, end in muted:
+            scores[:, first:end] -= costs
         return scores
 
     def search(self, item: Item, features: Array) -> tuple[Trellis, Graph]:

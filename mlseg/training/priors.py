@@ -35,8 +35,7 @@ def tree_average(sums: Array, counts: Array, tree: Tree, state: Array, strength:
     def total(own: slice) -> Array:
         return sums[own.start] if own.stop == own.start + 1 else np.add.reduceat(sums[own], [0])[0]
 
-    def descend(unit: int) -> None:
-        root = int(tree.roots[unit])
+    for unit, root in enumerate(tree.roots.tolist()):  # in steps so small that threads would only wait for the GIL
         links, totals, priors = [root], {}, {root: of_unit[unit]}
         for link in links:  # this grows, so that every link comes after its parent
             links += answers[link] if link >= 0 else []
@@ -53,6 +52,4 @@ def tree_average(sums: Array, counts: Array, tree: Tree, state: Array, strength:
             above = strength * priors[link]
             for taken, other in (answers[link], answers[link][::-1]):
                 priors[taken] = (totals[other][0] + above) / (totals[other][1] + strength)
-
-    list(on_threads(descend, range(len(tree.roots))))
     return averages
