@@ -10,7 +10,10 @@ if [ ! "$installed" -nt "$checkout/pyproject.toml" ]; then
     "$python" -m venv "$venv"
   fi
   echo "Installing mlseg into $venv" >&2
-  "$venv/bin/python" -m pip install --quiet --editable "$checkout${extras:+[$extras]}" >&2
+  "$venv/bin/python" -m pip install --quiet --no-compile --editable "$checkout${extras:+[$extras]}" >&2
+  # This takes a fraction of pip's time, since it uses every core and leaves out the libraries' own tests.
+  # As with pip, a file that does not compile is no error until it is imported.
+  "$venv/bin/python" -m compileall -qq -j 0 -x '/tests/' "$venv/lib" "$checkout/mlseg" || true
   touch "$installed"
 fi
 export PATH=$venv/bin:$PATH
