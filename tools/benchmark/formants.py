@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -106,6 +107,8 @@ def heading(title):
 
 
 def accuracy(folder, scratch):
+    if not find_spec("fasttrackpy"):
+        raise click.ClickException("this needs fasttrackpy: pip install --ignore-requires-python fasttrackpy")
     reference = read_reference(folder)
     files = [folder / "audio" / f"{key}.flac" for key in reference]
     speakers = sorted({key[:3] for key in reference})
