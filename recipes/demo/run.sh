@@ -2,7 +2,7 @@
 usage="Usage: $0 [OPTIONS]
 
 Trains and tests on connected digits that mlseg makes with its own formant synthesiser. Needs no data."
-work=work/demo usual_perturb=false
+work=work/demo usual_perturb=false usual_baselines=false
 recipes=$(cd "$(dirname "${BASH_SOURCE[0]:-recipes/demo/run.sh}")/.." && pwd)
 source "$recipes/setup.sh"
 
