@@ -128,7 +128,11 @@ def test_the_command_prints_final_lines_or_every_result(final, said):
 def test_words_come_before_the_pipe_closes_and_ctrl_c_finishes_the_utterance(final, said):
     samples = soundfile.read(said[0].audio, dtype="int16")[0]
     command = [sys.executable, "-m", "mlseg", "listen", final, "-", "--format", "json", "--pause", "5"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+
+    def heed_ctrl_c():  # a shell's background jobs, and all that they start, ignore it
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, preexec_fn=heed_ctrl_c) as process:
         process.stdin.write(samples[:30_000].tobytes())
         process.stdin.flush()
         assert json.loads(process.stdout.readline())["final"] is False
