@@ -224,7 +224,7 @@ def test_a_download_may_be_damaged_or_offline_and_is_made_once(whisper, tmp_path
             pass
 
     def fetch(*arguments):
-        environment = {key: value for key, value in os.environ.items() if "proxy" not in key.lower()}
+        environment = {key: value for key, value in os.environ.items() if not re.search("(?i)proxy|^HF_", key)}
         environment |= {"HF_HOME": str(tmp_path / "cache"), "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
         environment |= {"HF_HUB_CACHE": str(tmp_path / "cache/hub"), "HF_HUB_DISABLE_TELEMETRY": "1"}
         command = [sys.executable, "-m", "mlseg", "fetch", *arguments]

@@ -116,7 +116,8 @@ def _download(name: str) -> Path:
             raise
         except Exception as error:  # its HTTP client's kinds differ between versions
             status = getattr(getattr(error, "response", None), "status_code", None)
-            cause = f"the server answered {status}" if status else getattr(error, "strerror", None) or "no connection"
+            unexplained = "no connection" if isinstance(error, (OSError, hub.errors.HTTPError)) else str(error)
+            cause = f"the server answered {status}" if status else getattr(error, "strerror", None) or unexplained
             raise MlsegError(f"{name}: not a folder, and could not be fetched from Hugging Face: {cause}") from None
         finally:
             hub.logging.set_verbosity(verbosity)
