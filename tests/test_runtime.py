@@ -187,3 +187,12 @@ def test_start_up_imports_nothing_heavy(modules, heavy):
     script = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
     assert set(loaded.split()).isdisjoint(heavy.split())
+
+
+def test_the_tracker_s_stored_kernels_load_without_scipy_linalg():
+    script = """import sys, numpy, mlseg.arrays
+mlseg.arrays.formants(numpy.sin(numpy.arange(8000) / 9) / 2, 16000)
+print(*sys.modules)"""
+    for _ in range(2):  # the first run may compile them
+        loaded = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
+    assert "mlseg.formants.pitch" in loaded.split() and "scipy.linalg" not in loaded.split()

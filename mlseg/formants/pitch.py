@@ -100,7 +100,10 @@ def _is_ringing(energy: Array, centre: int, period: float) -> bool:
 def _mismatch(window: Array, lag: float) -> float:
     """One less the correlation of the samples with themselves at a lag, which need not be whole."""
     whole, part = int(lag), np.float32(lag % 1)
-    mean, difference, total = window.mean(), np.float32(0), np.float32(1)
+    mean, difference, total = np.float32(0), np.float32(0), np.float32(1)
+    for n in range(len(window)):  # a kernel that calls `mean` imports scipy.linalg whenever it is loaded
+        mean += window[n]
+    mean /= np.float32(len(window))
     for n in range(len(window) - whole - 1):
         before, after = window[np.uintp(n + whole)], window[np.uintp(n + whole + 1)]
         later = before + part * (after - before) - mean
