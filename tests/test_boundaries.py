@@ -74,7 +74,7 @@ def test_a_click_is_in_the_frame_of_its_time_at_any_level():
 def test_cues_do_not_depend_on_the_blocks_they_are_computed_in():
     landmarks, spectra = read_landmarks(), np.random.default_rng(0).normal(size=(4500, BANDS)).astype(np.float32)
     reach = landmarks.network.reach
-    whole = landmarks.network.forward(spectra)[reach:-reach]
+    whole = landmarks.network.forward(spectra)
     np.testing.assert_allclose(landmarks.cues(spectra)[reach:-reach], whole, atol=1e-3)
 
 

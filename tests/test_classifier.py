@@ -44,7 +44,7 @@ def test_convolutions_score_any_frames_as_they_do_the_whole_utterance_with_its_e
     network, features = ConvolutionalNetwork((4, 8, 2 * 7), [1, 2]).randomised(0), normal(13, 2)
     own = classifier()._replace(network=network, offsets=np.array([-1, 2]))
     padded = np.pad(features, ((20, 21), (0, 0)), "edge")
-    outputs = network.forward(np.hstack([padded[1:-3:2], padded[4::2]])).reshape(-1, 7)[18 + begin :][:count]
+    outputs = network.forward(np.hstack([padded[1:-3:2], padded[4::2]])).reshape(-1, 7)[12 + begin :][:count]
     exact = relative(log_posteriors(outputs, own.contexts) - own.log_priors)
     np.testing.assert_allclose(own.frame_scores(features, 1, begin, count), exact, atol=1e-4)
 

@@ -36,7 +36,8 @@ def test_outputs_and_gradient_follow_the_definition(frames):
     network, inputs = ConvolutionalNetwork([5, 6, 3], SPACINGS).randomised(), normal(frames, 5)
     network.parameters += 0.1 * normal(network.parameters.size)
     loss = cross_entropy(np.arange(frames) % 3)
-    np.testing.assert_allclose(network.forward(inputs), exact_forward(network, network.parameters, inputs), atol=1e-5)
+    inner = exact_forward(network, network.parameters, inputs)[network.reach : -network.reach]
+    np.testing.assert_allclose(network.forward(inputs), inner, atol=1e-5)
     _, gradient = ConvolutionTrainer(network).gradient(inputs, loss)
 
     def value(change):

@@ -49,7 +49,7 @@ class Landmarks(NamedTuple):
         reach = self.network.reach
         padded = np.pad(spectra, ((reach, reach), (0, 0)), "edge")
         blocks = (padded[at : at + _FRAMES_AT_ONCE + 2 * reach] for at in range(0, len(spectra), _FRAMES_AT_ONCE))
-        return np.concatenate([self.network.forward(block)[reach:-reach] for block in blocks])
+        return np.concatenate([self.network.forward(block) for block in blocks])
 
     def to_arrays(self) -> Arrays:
         return nest("network", self.network.to_arrays()) | {"weights": self.weights}

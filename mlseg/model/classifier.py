@@ -71,8 +71,8 @@ class Classifier(NamedTuple):
     def vector_scores(self, read: Callable[[int, int], Array], weight: float, begin: int, count: int) -> Array:
         """The same, from a function that reads the inputs of a range of steps."""
         assert isinstance(self.network, ConvolutionalNetwork)
-        first = begin // FRAMES_A_VECTOR - self.network.reach
-        outputs = self.network.forward(read(first, (begin + count - 1) // FRAMES_A_VECTOR + 1 + self.network.reach))
+        first, end, reach = begin // FRAMES_A_VECTOR, (begin + count - 1) // FRAMES_A_VECTOR + 1, self.network.reach
+        outputs = self.network.forward(read(first - reach, end + reach))
         frames = outputs.reshape(FRAMES_A_VECTOR * len(outputs), -1)
         return self.state_scores(frames[begin - FRAMES_A_VECTOR * first :][:count], weight)
 

@@ -30,7 +30,7 @@ def _windows(values: Array, spacing: int) -> Array:
     """Each row between those `spacing` before and after it, which are zero beyond the ends."""
     windows = np.zeros((len(values), 3, values.shape[1]), values.dtype)
     windows[spacing:, 0], windows[:, 1], windows[:-spacing, 2] = values[:-spacing], values, values[spacing:]
-    return windows.reshape(len(values), -1)
+    return windows.reshape(len(values), 3 * values.shape[1])
 
 
 def _through_windows(error: Array, spacing: int) -> Array:
@@ -62,8 +62,8 @@ class ConvolutionalNetwork(Layers):
         return super().to_arrays() | {"spacings": np.array(self.spacings)}
 
     def forward(self, inputs: Array) -> Array:
-        """(frames, inputs) to (frames, outputs)."""
-        return ConvolutionTrainer.run(self, inputs, Dropout(0, 0))[0]
+        """(frames, inputs) to the outputs of all but the `reach` frames at each end, which lack some context."""
+        return ConvolutionTrainer.run(self, inputs, Dropout(0, 0), shrink=True)[0]
 
 
 class ConvolutionTrainer:
@@ -76,14 +76,19 @@ class ConvolutionTrainer:
 
     @staticmethod
     def run(
-        network: ConvolutionalNetwork, inputs: Array, drop: Dropout
+        network: ConvolutionalNetwork, inputs: Array, drop: Dropout, shrink: bool = False
     ) -> tuple[Array, list[Array], list[tuple[Array, Array]], list[Array]]:
-        """The outputs; each layer's input; each normalisation's result and factor; and what each block added."""
+        """The outputs; each layer's input; each normalisation's result and factor; and what each block added.
+
+        With `shrink`, each block leaves out the frames whose windows overhang the ends.
+        """
         seen, norms, added = [inputs], [], []
         values = network.apply(0, inputs)
         for layer, spacing in enumerate(network.spacings, 1):
             norms.append(_normalised(values))
-            seen.append(_windows(norms[-1][0], spacing))
+            kept = slice(spacing, -spacing) if shrink else slice(None)
+            seen.append(_windows(norms[-1][0], spacing)[kept])
+            values = values[kept]
             added.append(block := network.apply(layer, seen[-1]))
             drop(np.maximum(block, 0, out=block))
             values += block
