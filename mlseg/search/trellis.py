@@ -8,7 +8,7 @@ from mlseg.graph.contexts import BOUNDARY, JUMP_MASK, LABEL
 from mlseg.graph.graph import Graph
 from mlseg.model.alignment import COLUMNS, FRAMES, JUMP, STATE, UNIT, WORD
 from mlseg.model.tree import Tree
-from mlseg.runtime.jit import Array, bare_kernel
+from mlseg.runtime.jit import Array, bare_helper, bare_kernel, int64
 from mlseg.search.beam import REPEAT
 
 
@@ -46,14 +46,29 @@ def compact(records: Array, links: Array, excess: Array, beam: float, renumbered
     return kept_records, kept_links
 
 
+@bare_helper
+def _best_link(trellis: Trellis, record: int, end: int) -> int:
+    """The last link before `end` that gave the record its score. Links are in order of their targets' times."""
+    records, links, low = trellis.records, trellis.links, 0
+    while low < end:
+        middle = (low + end) // 2
+        if records[links[middle].target].time <= records[record].time:
+            low = middle + 1
+        else:
+            end = middle
+    at = end - 1
+    while at >= 0 and (links[at].target != record or links[at].score != records[record].score):
+        at -= 1
+    return at
+
+
 @bare_kernel
 def _best_path(trellis: Trellis, nodes: Array, arcs: Array, units: Array, rows: Array) -> tuple[int, float]:
     """Fill `rows` from the end. Returns the first one used, and the path's score."""
     record, row, word_end, score = trellis.last, len(rows), len(rows) - 1, 0.0
-    for at in range(len(trellis.links) - 1, -1, -1):
+    at = _best_link(trellis, int64(record), len(trellis.links))
+    while at >= 0:
         link = trellis.links[at]
-        if link.target != record or link.score != trellis.records[record].score:
-            continue
         origin = trellis.records[link.source]
         state = nodes[origin.node].state
         if state >= 0:
@@ -67,6 +82,7 @@ def _best_path(trellis: Trellis, nodes: Array, arcs: Array, units: Array, rows: 
             if mark >= LABEL:
                 rows[word_end, WORD] = (mark // LABEL - 1) // 2
         record, score = link.source, score + link.weight
+        at = _best_link(trellis, int64(record), at)
     return row, score
 
 
