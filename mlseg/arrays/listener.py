@@ -1,5 +1,6 @@
 """`mlseg listen` for a program that has the samples itself."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +52,7 @@ class Listener:
         if block.dtype.kind == "f" and not np.abs(block).max(initial=0) <= LOUDEST_FLOAT:
             raise MlsegError(f"{NAME}: floats must be numbers with a full scale of 1")
         scaled = block.ravel().astype(np.float32) * np.float32(FULL_SCALE if block.dtype.kind == "f" else 1)
-        with self._threads.limit(limits=1):
+        with self._threads.limit(limits=1) if self._recogniser.is_due(len(scaled)) else nullcontext():
             return list(self._recogniser.feed(scaled))
 
     def finish(self) -> list["Heard"]:  # noqa: UP037

@@ -92,6 +92,10 @@ class Recogniser:
         if result := self._search(voice.normalise()):
             mbr_decode(result.lattice, self._adapted.plan.weights)
 
+    def is_due(self, samples: int) -> bool:
+        """Whether feeding it so many samples may do more than store them."""
+        return self._stream.may_reach(self._next, samples)
+
     def feed(self, samples: Samples) -> Iterator[Heard]:
         """The samples are mono, on the 16-bit scale."""
         for at in range(0, len(samples), self._rate):

@@ -25,10 +25,14 @@ class Stream:
         """How many frames there have been."""
         return self.first + len(self._cepstra)
 
+    def may_reach(self, frames: int, more: int = 0) -> bool:
+        """Whether there may be so many frames, from the samples that are waiting and `more`."""
+        return self.end + 1 + (sum(map(len, self._waiting)) + more) / (SHIFT_SECONDS * self._rate) >= frames
+
     def add(self, samples: Samples, wanted: int = 0) -> None:
         """The samples wait, to be framed together with later ones, until there may be `wanted` frames."""
         self._waiting.append(samples)
-        if self.end + 1 + sum(map(len, self._waiting)) / (SHIFT_SECONDS * self._rate) < wanted:
+        if not self.may_reach(wanted):
             return
         samples, self._waiting = np.concatenate(self._waiting), []
         self._samples = np.concatenate([self._samples, samples])
