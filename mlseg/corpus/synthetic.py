@@ -94,7 +94,7 @@ def make_demo_corpus(
     folder: Path,
     workers: Workers,
     *,
-    train_speakers: int = 54,
+    train_speakers: int = 20,
     test_speakers: int = 10,
     utterances: int = 10,
     seed: int = 0,
