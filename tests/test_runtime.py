@@ -12,7 +12,7 @@ from mlseg.runtime.output import Output, whole_file
 from mlseg.runtime.pool import start_workers
 from mlseg.runtime.progress import Tally
 from mlseg.runtime.settings import Settings, about, dump_settings, load_settings
-from mlseg.runtime.workers import in_blocks
+from mlseg.runtime.workers import ahead, in_blocks
 
 
 class Example(Settings, frozen=True):
@@ -196,3 +196,20 @@ print(*sys.modules)"""
     for _ in range(2):  # the first run may compile them
         loaded = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
     assert "mlseg.formants.pitch" in loaded.split() and "scipy.linalg" not in loaded.split()
+
+
+def test_items_made_ahead_come_in_order_and_their_error_comes_in_its_turn():
+    made = []
+
+    def items():
+        for number in range(4):
+            made.append(number)
+            yield number
+        raise MlsegError("no more")
+
+    coming = ahead(items())
+    assert [next(coming), next(coming)] == [0, 1] and len(made) <= 3
+    assert [next(coming), next(coming)] == [2, 3]
+    with pytest.raises(MlsegError, match="no more"):
+        next(coming)
+    assert list(ahead(iter([0, (), ""]))) == [0, (), ""]

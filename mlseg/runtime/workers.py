@@ -62,6 +62,15 @@ def on_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator
     return (stage_threads.get() or Workers()).map(function, items)
 
 
+def ahead[T](items: Iterator[T]) -> Iterator[T]:
+    """The items, none of which may be None. Each is made on another thread while the one before it is in use."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
+
+
 def row_blocks(rows: int) -> list[slice]:
     return [slice(first, first + _BLOCK_ROWS) for first in range(0, rows, _BLOCK_ROWS)]
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from mlseg.nn.optimisers import warm_cosine
 from mlseg.runtime.jit import Array
 from mlseg.runtime.progress import log, progress
 from mlseg.runtime.settings import Settings, about
+from mlseg.runtime.workers import ahead
 from mlseg.training.whitening import WhitenedTrainer
 
 OFFSETS = np.array([-6, -3, 0, 3, 6])
@@ -195,8 +197,7 @@ def fit_classifier(
     trainer = WhitenedTrainer(classifier, warm_cosine(learning_rate, steps), _WEIGHT_DECAY, dropout, seed)
     log.info("network: layers of %s, %d steps", ", ".join(map(str, classifier.network.sizes)), steps)
     counts, losses, history = np.ones(len(classifier.contexts)), [], list(model.history)
-    for step in progress(range(1, steps + 1), steps, "network"):
-        inputs, states = next(batches)
+    for step, (inputs, states) in enumerate(progress(ahead(islice(batches, steps)), steps, "network"), 1):
         losses.append(trainer.step(inputs, states, threads))
         counts += np.bincount(states.ravel(), minlength=len(counts))
         if step * _REPORTS // steps > (step - 1) * _REPORTS // steps:
