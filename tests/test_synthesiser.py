@@ -64,7 +64,7 @@ def test_prepare_makes_the_demo_once_with_other_speakers_to_test(tmp_path, run):
     assert (source / "README.txt").read_text() == "kept"
     assert not {u.speaker for u in parts["train"]} & {u.speaker for u in parts["test"]}
     assert {word for u in parts["test"] for word in u.words} == set(LEXICON)
-    assert 15 < sum(soundfile.info(u.audio).duration for u in parts["train"]) / 60 < 25
+    assert 5 < sum(soundfile.info(u.audio).duration for u in parts["train"]) / 60 < 10
 
 
 def test_the_demo_leaves_a_folder_of_other_files_alone(tmp_path, run):
